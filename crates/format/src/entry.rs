@@ -1,0 +1,207 @@
+//! The entry: one flat JSON object, defined here and nowhere else.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{facts::words, *};
+
+words! {
+    /// What an entry is about.
+    #[derive(Default)]
+    Kind {
+        #[default]
+        Decision = "decision",
+        /// Closes the `tool_call` that has the same `attempt_id`.
+        Outcome = "outcome",
+        /// A configuration, which later entries cite by `setup_id`.
+        Setup = "setup",
+        /// The recorder's view ends here.
+        OutOfView = "out_of_view",
+        Gap = "gap",
+        Erasure = "erasure",
+        Prune = "prune",
+    }
+}
+
+/// One line of a ledger. The recorder fills in its position, its hashes and whatever else is missing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Entry {
+    /// The format version.
+    pub v: u32,
+    /// The writer's stream.
+    pub stream: String,
+    /// The position in the stream, from 0.
+    pub seq: u64,
+    /// The leaf hash of the entry before. Null for the first.
+    pub prev: Option<Hash>,
+    /// Order comes from `seq` and links, never from clocks alone.
+    pub timestamp: Option<Timestamp>,
+    pub kind: Kind,
+    pub decision: Option<Decision>,
+    /// The framework that was observed, such as `adk`.
+    pub framework: Option<String>,
+    /// The configuration in force.
+    pub setup_id: Option<String>,
+    /// The invocation that proposed the call. All entries about one call share it, also after a pause.
+    pub invocation_id: Option<String>,
+    /// The call's position among its invocation's calls, from 1.
+    pub step: Option<u32>,
+    pub tool: Option<String>,
+    /// One for each pass of a call through the framework.
+    pub attempt_id: Option<String>,
+    /// The call that a sub-agent works for.
+    pub parent_attempt_id: Option<String>,
+    /// Shared by a request for approval, its answers and the attempts that follow.
+    pub confirmation_id: Option<String>,
+    /// OpenTelemetry's.
+    pub trace_id: Option<String>,
+    pub span_id: Option<String>,
+    pub evidence: Option<Evidence>,
+    pub stage: Option<Stage>,
+    pub policy: Option<Policy>,
+    /// Every guard that the call went through, in order. Absent where guards cannot be seen.
+    pub checks: Option<Vec<Check>>,
+    pub status: Option<Status>,
+    /// The guard that swapped the tool's result or error for something else.
+    pub replaced_by: Option<String>,
+    pub boundary: Option<Boundary>,
+    pub gap: Option<Gap>,
+    pub erasure: Option<Erasure>,
+    pub prune: Option<Prune>,
+    /// The hash of the content's exact bytes. It ends the head.
+    pub content_hash: Option<Hash>,
+
+    /// Random, so that erased content cannot be guessed from its hash. It starts the content.
+    pub salt: Option<String>,
+    /// The root session, also inside a nested runner.
+    pub session_id: Option<String>,
+    /// The caller, as the application asserts it.
+    pub user_id: Option<String>,
+    pub app: Option<String>,
+    pub agent: Option<String>,
+    /// The framework's id for the call. It may repeat.
+    pub call_id: Option<String>,
+    pub authority: Option<Authority>,
+    pub confirmation: Option<Confirmation>,
+    /// What the tool got. On a request for approval, what the approver was shown.
+    pub args: Option<Value>,
+    /// What the model sent, when that differs.
+    pub proposed_args: Option<Value>,
+    /// The digest of the arguments as handed to the tool, before it coerced them: after masking, before cutting.
+    pub args_digest: Option<Hash>,
+    pub origins: Vec<Origin>,
+    /// What a guard answered or raised.
+    pub answer: Option<Value>,
+    pub result: Option<ResultDigest>,
+    /// What the tool raised.
+    pub error: Option<String>,
+    pub setup: Option<Setup>,
+    /// Fields that only one framework has.
+    pub native: Option<Value>,
+    /// The paths of values that were masked or withheld, such as `args.password`.
+    pub masked: Vec<String>,
+    /// The original size in bytes of each field that was cut to fit the line.
+    pub cut: BTreeMap<String, u64>,
+    pub model_rationale: Option<Rationale>,
+}
+
+/// Why an entry would be a contradiction in itself. Contradictions between entries are for readers to find.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum InvalidEntry {
+    #[error("an entry of kind `{kind}` needs `{field}`")]
+    Lacks { kind: &'static str, field: &'static str },
+    #[error("an entry of kind `{kind}` cannot have `{field}`")]
+    Surplus { kind: &'static str, field: &'static str },
+    #[error("a `{0}` cannot have the policy outcome `{1}`")]
+    Contradicts(Decision, PolicyOutcome),
+    #[error("`step` counts from 1")]
+    StepZero,
+}
+
+impl Entry {
+    /// A decision that concerns no tool.
+    pub fn decided(decision: Decision) -> Self {
+        Self { decision: Some(decision), ..Self::default() }
+    }
+
+    /// A decision about a call.
+    pub fn about_call(decision: Decision, tool: impl Into<String>, args: Value) -> Self {
+        Self { tool: Some(tool.into()), args: Some(args), ..Self::decided(decision) }
+    }
+
+    /// The outcome that closes this call.
+    pub fn outcome(&self, status: Status) -> Self {
+        Self {
+            kind: Kind::Outcome,
+            status: Some(status),
+            framework: self.framework.clone(),
+            invocation_id: self.invocation_id.clone(),
+            step: self.step,
+            tool: self.tool.clone(),
+            attempt_id: self.attempt_id.clone(),
+            trace_id: self.trace_id.clone(),
+            span_id: self.span_id.clone(),
+            session_id: self.session_id.clone(),
+            user_id: self.user_id.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// Whether this entry was read from a line whose content is blank.
+    pub fn is_erased(&self) -> bool {
+        self.content_hash.is_some() && self.salt.is_none()
+    }
+
+    /// Checks that the entry has what its kind needs, and nothing that belongs to another kind.
+    pub fn validate(&self) -> Result<(), InvalidEntry> {
+        let kind = self.kind.as_str();
+        for (owner, field, present) in [
+            (Kind::Decision, "decision", self.decision.is_some()),
+            (Kind::Outcome, "status", self.status.is_some()),
+            (Kind::Setup, "setup", self.setup.is_some()),
+            (Kind::OutOfView, "boundary", self.boundary.is_some()),
+            (Kind::Gap, "gap", self.gap.is_some()),
+            (Kind::Erasure, "erasure", self.erasure.is_some()),
+            (Kind::Prune, "prune", self.prune.is_some()),
+        ] {
+            match (owner == self.kind, present) {
+                (true, false) => return Err(InvalidEntry::Lacks { kind, field }),
+                (false, true) => return Err(InvalidEntry::Surplus { kind, field }),
+                _ => {}
+            }
+        }
+        if self.step == Some(0) {
+            return Err(InvalidEntry::StepZero);
+        }
+        if self.kind == Kind::Outcome && self.attempt_id.is_none() {
+            return Err(InvalidEntry::Lacks { kind, field: "attempt_id" });
+        }
+        match (self.decision, self.policy.as_ref().and_then(|policy| policy.outcome)) {
+            (Some(decision @ (Decision::ToolCall | Decision::ToolRefused | Decision::ToolSubstituted)), _)
+                if self.tool.is_none() =>
+            {
+                Err(InvalidEntry::Lacks { kind: decision.as_str(), field: "tool" })
+            }
+            (Some(decision), Some(outcome)) if decision.policy_outcome().is_some_and(|implied| implied != outcome) => {
+                Err(InvalidEntry::Contradicts(decision, outcome))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Decision {
+    /// The policy outcome that this decision implies. An answer's depends on what it says.
+    pub fn policy_outcome(self) -> Option<PolicyOutcome> {
+        match self {
+            Self::ToolCall | Self::ToolSubstituted => Some(PolicyOutcome::Allow),
+            Self::ToolRefused | Self::ContentRefused => Some(PolicyOutcome::Deny),
+            Self::ConfirmationRequired => Some(PolicyOutcome::Escalate),
+            Self::ConfirmationResolved => None,
+        }
+    }
+}

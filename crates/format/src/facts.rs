@@ -1,0 +1,292 @@
+//! The parts of a decision and of its outcome.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Hash, Untrusted};
+
+/// Defines an enum that is stored as one of a fixed set of words.
+macro_rules! words {
+    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ::core::hash::Hash, Serialize, Deserialize, JsonSchema)]
+        $(#[$meta])*
+        pub enum $name { $($(#[$variant_meta])* #[serde(rename = $word)] $variant),+ }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $word),+ }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(word: &str) -> Result<Self, String> {
+                match word {
+                    $($word => Ok(Self::$variant),)+
+                    _ => Err(format!("{word:?} is not one of: {}", [$($word),+].join(", "))),
+                }
+            }
+        }
+    };
+}
+pub(crate) use words;
+
+words! {
+    /// What was decided.
+    Decision {
+        /// The tool is about to run. Written once for each execution.
+        ToolCall = "tool_call",
+        /// A proposed call was stopped and did not run.
+        ToolRefused = "tool_refused",
+        /// A call is parked for approval.
+        ConfirmationRequired = "confirmation_required",
+        /// An answer arrived, as it was submitted, whether or not the framework then honoured it.
+        ConfirmationResolved = "confirmation_resolved",
+        /// Something known to be a cache or a mock answered in the tool's place.
+        ToolSubstituted = "tool_substituted",
+        /// A guard or a safety filter stopped or withheld something other than a tool call.
+        ContentRefused = "content_refused",
+    }
+}
+
+words! {
+    /// How a fact is known.
+    Basis {
+        /// The recorder saw it.
+        Observed = "observed",
+        /// The application stated it.
+        Declared = "declared",
+        /// It is the likeliest reading of what was seen.
+        Inferred = "inferred",
+    }
+}
+
+words! {
+    /// How close the recorder came to the act.
+    Evidence {
+        /// The function's body was entered.
+        Entered = "entered",
+        /// The call was handed to the tool.
+        Dispatched = "dispatched",
+        /// The recorder was told of it, afterwards or by a third party.
+        Reported = "reported",
+    }
+}
+
+words! {
+    /// Where content was refused.
+    Stage {
+        Input = "input",
+        Agent = "agent",
+        ModelInput = "model_input",
+        ModelOutput = "model_output",
+        ToolOutput = "tool_output",
+    }
+}
+
+words! {
+    /// How an execution ended.
+    Status {
+        /// The tool gave a result, which may describe a failure.
+        Returned = "returned",
+        Raised = "raised",
+        /// The tool had started, and may have acted.
+        Cancelled = "cancelled",
+        /// The tool goes on in the background, or asked for approval or credentials.
+        Pending = "pending",
+        /// The call was written, and then the tool did not start.
+        NotStarted = "not_started",
+    }
+}
+
+words! {
+    /// What kind of thing decided.
+    #[derive(Default)]
+    Source {
+        Plugin = "plugin",
+        Callback = "callback",
+        /// The tool itself.
+        ToolContext = "tool_context",
+        /// A requirement of approval, or the answer to one.
+        Confirmation = "confirmation",
+        Framework = "framework",
+        /// The model's provider, as with a safety filter.
+        Model = "model",
+        /// Nothing decided. For a call, nobody objected, which is not the same as a rule allowing it.
+        #[default]
+        None = "none",
+    }
+}
+
+words! {
+    /// What a policy said.
+    PolicyOutcome {
+        Allow = "allow",
+        Deny = "deny",
+        Escalate = "escalate",
+    }
+}
+
+/// Who decided, and on which rule. It lies in the head and outlives erasure, so it must name no person.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    pub source: Source,
+    /// Null unless the guard declares it or the guard is one whose rules are known.
+    pub rule: Option<String>,
+    /// Null only for an answer that neither approves nor rejects.
+    pub outcome: Option<PolicyOutcome>,
+    /// The guard's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    /// `file:line` of the guard's `return` or `raise`, or of its definition.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub location: Option<String>,
+    /// The version of the rule.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub basis: Option<Basis>,
+}
+
+words! {
+    /// What one guard did with a call.
+    Verdict {
+        Passed = "passed",
+        /// It edited the arguments.
+        Changed = "changed",
+        /// It answered in the tool's place.
+        Stopped = "stopped",
+        /// It asked for approval.
+        Escalated = "escalated",
+        Raised = "raised",
+    }
+}
+
+/// One guard that a call went through.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Check {
+    pub by: String,
+    pub verdict: Verdict,
+}
+
+words! {
+    /// Who supplied the credential that a tool used.
+    #[derive(Default)]
+    AuthorityMode {
+        /// The agent's own, the same for every user.
+        AgentAuth = "agent-auth",
+        /// The end user's.
+        UserAuth = "user-auth",
+        #[default]
+        Unknown = "unknown",
+    }
+}
+
+/// Under whose authority a tool runs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Authority {
+    pub mode: AuthorityMode,
+    /// An account, a client id, the user as the application asserts it, or a credential's keyed fingerprint.
+    pub principal: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub basis: Option<Basis>,
+    /// The kind of credential, such as `api_key` or `oauth2_authorization_code`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scheme: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub scopes: Vec<String>,
+    /// The OAuth client through which a user's authority is exercised.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_id: Option<String>,
+    /// The account that a service account acts as, by delegation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+}
+
+words! {
+    /// What an answer to a request for approval said.
+    Resolution {
+        Approved = "approved",
+        Rejected = "rejected",
+        /// Approved with other arguments, which are the answer's `args`.
+        Edited = "edited",
+        /// The answer stands in for the tool's result, or supplies input.
+        Responded = "responded",
+        Cancelled = "cancelled",
+        Unknown = "unknown",
+    }
+}
+
+/// Whether a call needed approval, and the answer.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Confirmation {
+    pub required: bool,
+    /// What came with the answer. A name in it is the client's claim.
+    pub response_payload: Option<Value>,
+    /// On an answer, as it was submitted. On an attempt, as the framework applied it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resolution: Option<Resolution>,
+    /// Who answered. Null unless the application names them.
+    pub approver: Option<String>,
+    /// What the approver was asked. It may quote the model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+}
+
+words! {
+    /// There is one level: nothing that a model says is trusted.
+    #[derive(Default)]
+    Trust {
+        #[default]
+        UntrustedGenerated = "untrusted_generated",
+    }
+}
+
+/// The model's own thoughts and words from the reply that held the call, shared by that reply's calls.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rationale {
+    /// Null if the model said nothing, or if rationale is not recorded.
+    pub text: Option<Untrusted>,
+    pub trust: Trust,
+}
+
+impl Rationale {
+    pub fn said(text: impl Into<String>) -> Self {
+        Self { text: Some(Untrusted::new(text)), trust: Trust::UntrustedGenerated }
+    }
+}
+
+/// An argument whose value first appeared in a tool's result, and in no message of the user. A lead, not an alarm.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Origin {
+    /// The path to the value, such as `to` or `recipients[0]`.
+    pub argument: String,
+    /// The call whose result held it.
+    pub tool: Option<String>,
+    pub invocation_id: Option<String>,
+    pub step: Option<u32>,
+}
+
+/// What is kept of a tool's result: the digest and size of its canonical form, after masking.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ResultDigest {
+    pub digest: Hash,
+    pub size: u64,
+}

@@ -1,0 +1,28 @@
+//! The decision ledger's format: entries, their line layout, the Merkle tree and signed checkpoints.
+//!
+//! Nothing here touches a file, so checking a ledger needs only its bytes and a public key.
+
+mod checkpoint;
+mod digest;
+mod entry;
+mod facts;
+mod housekeeping;
+mod keys;
+pub mod line;
+pub mod merkle;
+mod strict_json;
+mod text;
+mod timestamp;
+pub mod verify;
+
+pub use checkpoint::{Checkpoint, CheckpointError, MAX_NOTE_BYTES, SignedCheckpoint};
+pub use digest::{Hash, digest};
+pub use entry::{Entry, InvalidEntry, Kind};
+pub use facts::*;
+pub use housekeeping::*;
+pub use keys::{KeyError, PublicKey, SigningKey};
+pub use text::{Untrusted, for_terminal};
+pub use timestamp::Timestamp;
+
+/// The format version that this release writes.
+pub const VERSION: u32 = 1;

@@ -1,0 +1,28 @@
+//! The line layout.
+//!
+//! ```text
+//! {"v":1,"stream":"…","seq":7,"prev":"…","timestamp":"…","kind":"…",…,"content_hash":"…","salt":"…",…}
+//! |<---------------------------------- head ------------------------------------------->|<-content->|
+//! ```
+//!
+//! The Merkle leaf is the head's exact bytes, and `content_hash` covers the content's. Nothing is serialised again to
+//! be hashed. Erasing overwrites the content with spaces, so the line stays JSON, and offsets and proofs hold.
+
+mod read;
+mod write;
+
+pub use read::{Content, Line, LineError};
+pub use write::{Position, Unplaced};
+
+/// The longest line, without its newline.
+pub const MAX_LINE_BYTES: usize = 64 * 1024 - 1;
+const MAX_STREAM_NAME_BYTES: usize = 64;
+
+const CONTENT_HASH_KEY: &[u8] = br#","content_hash":""#;
+const SALT_KEY: &[u8] = br#","salt":""#;
+
+/// Whether a stream may have this name. Such a name is safe in a path, a query and a terminal.
+pub fn is_stream_name(name: &str) -> bool {
+    (1..=MAX_STREAM_NAME_BYTES).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_')
+}

@@ -1,0 +1,169 @@
+//! From bytes to a line's parts, and to its entry.
+
+use std::{ops::Range, str, sync::LazyLock};
+
+use memchr::memmem::Finder;
+
+use super::{CONTENT_HASH_KEY, MAX_LINE_BYTES, SALT_KEY, is_stream_name};
+use crate::{Entry, Hash, Kind, VERSION, merkle, strict_json};
+
+/// Why bytes are not a line of a ledger.
+#[derive(Debug, thiserror::Error)]
+pub enum LineError {
+    #[error("the line is longer than 64 KiB")]
+    TooLong,
+    #[error("the line has format version {0}, and this release reads version {VERSION}")]
+    Version(u64),
+    #[error("the line is not laid out as an entry: {0} is missing or malformed")]
+    Layout(&'static str),
+    #[error("the line is not UTF-8")]
+    Encoding(#[from] str::Utf8Error),
+    #[error("the line is not a valid entry: {}", crate::for_terminal(&.0.to_string()))]
+    Json(#[from] serde_json::Error),
+}
+
+/// The state of a line's content, judged by the line alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Content {
+    /// It matches `content_hash`.
+    Intact,
+    Blank,
+    /// One end is blank, as an interrupted erasure leaves it.
+    HalfBlank,
+    Altered,
+}
+
+/// A line, split into head and content. Splitting reads the leading members and parses no JSON.
+#[derive(Clone, Copy, Debug)]
+pub struct Line<'a> {
+    bytes: &'a [u8],
+    head_len: usize,
+    pub stream: &'a str,
+    pub seq: u64,
+    pub prev: Option<Hash>,
+    /// As written, so it compares like the time that it stands for.
+    pub timestamp: &'a str,
+    pub kind: Kind,
+}
+
+impl<'a> Line<'a> {
+    /// `bytes` has no newline.
+    pub fn split(bytes: &'a [u8]) -> Result<Self, LineError> {
+        static HEAD_END: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(CONTENT_HASH_KEY));
+        use LineError::Layout;
+        if bytes.len() > MAX_LINE_BYTES {
+            return Err(LineError::TooLong);
+        }
+        let mut rest = Rest(bytes);
+        let version = rest.number(br#"{"v":"#).ok_or(Layout("`v`"))?;
+        if version != u64::from(VERSION) {
+            return Err(LineError::Version(version));
+        }
+        let stream = rest.text(br#","stream":""#).filter(|name| is_stream_name(name)).ok_or(Layout("`stream`"))?;
+        let seq = rest.number(br#","seq":"#).ok_or(Layout("`seq`"))?;
+        let prev = match rest.skip(br#","prev":null"#) {
+            Some(()) => None,
+            None => Some(rest.hash(br#","prev":""#).ok_or(Layout("`prev`"))?),
+        };
+        let timestamp = rest.text(br#","timestamp":""#).filter(|time| time.len() == 27).ok_or(Layout("`timestamp`"))?;
+        let kind = rest.text(br#","kind":""#).and_then(|word| word.parse().ok()).ok_or(Layout("`kind`"))?;
+        // Quotes inside strings are escaped, and no key in the head is chosen by a user, so the first match is the key.
+        rest.0 = &rest.0[HEAD_END.find(rest.0).ok_or(Layout("`content_hash`"))?..];
+        rest.hash(CONTENT_HASH_KEY).ok_or(Layout("`content_hash`"))?;
+        if !rest.0.ends_with(b"}") {
+            return Err(Layout("the closing brace"));
+        }
+        Ok(Self { bytes, head_len: bytes.len() - rest.0.len(), stream, seq, prev, timestamp, kind })
+    }
+
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
+    pub fn head(&self) -> &'a [u8] {
+        &self.bytes[..self.head_len]
+    }
+
+    /// Where the content lies in the line. Erasing fills it with spaces.
+    pub fn content_range(&self) -> Range<usize> {
+        self.head_len..self.bytes.len() - 1
+    }
+
+    pub fn content(&self) -> &'a [u8] {
+        &self.bytes[self.content_range()]
+    }
+
+    pub fn leaf_hash(&self) -> Hash {
+        merkle::leaf_hash(self.head())
+    }
+
+    /// Whether erasing has begun on the content. It hashes nothing.
+    pub fn is_erased(&self) -> bool {
+        !self.content().starts_with(SALT_KEY) || self.content().ends_with(b" ")
+    }
+
+    pub fn check_content(&self) -> Content {
+        let content = self.content();
+        if !self.is_erased() {
+            let stated = &self.bytes[self.head_len - 65..self.head_len - 1];
+            let matches = Hash::of(&[content]).hex().as_str().as_bytes() == stated;
+            return if matches { Content::Intact } else { Content::Altered };
+        }
+        let began_intact = || SALT_KEY.iter().zip(content.trim_ascii_end()).all(|(a, b)| a == b);
+        match (content.starts_with(b" "), content.ends_with(b" ")) {
+            (true, true) if content.iter().all(|&byte| byte == b' ') => Content::Blank,
+            (true, false) => Content::HalfBlank,
+            (false, true) if began_intact() => Content::HalfBlank,
+            _ => Content::Altered,
+        }
+    }
+
+    /// The line with its content left out, for a reader who may not see it. It has the same leaf hash.
+    pub fn without_content(&self) -> Vec<u8> {
+        [self.head(), b" }"].concat()
+    }
+
+    /// Checks that the line is JSON in which no key repeats, without building its entry.
+    pub fn check_json(&self) -> Result<(), LineError> {
+        self.with_json(strict_json::check)
+    }
+
+    /// Parses the entry. What remains of erased content is ignored.
+    pub fn entry(&self) -> Result<Entry, LineError> {
+        self.with_json(|json| serde_json::from_str(json))
+    }
+
+    fn with_json<T>(&self, read: impl FnOnce(&str) -> serde_json::Result<T>) -> Result<T, LineError> {
+        let head_only = self.is_erased().then(|| self.without_content());
+        Ok(read(str::from_utf8(head_only.as_deref().unwrap_or(self.bytes))?)?)
+    }
+}
+
+/// The part of a line that is not read yet.
+struct Rest<'a>(&'a [u8]);
+
+impl<'a> Rest<'a> {
+    fn skip(&mut self, prefix: &[u8]) -> Option<()> {
+        self.0 = self.0.strip_prefix(prefix)?;
+        Some(())
+    }
+
+    fn number(&mut self, key: &[u8]) -> Option<u64> {
+        self.skip(key)?;
+        let digits = self.0.split_off(..self.0.iter().position(|byte| !byte.is_ascii_digit())?)?;
+        str::from_utf8(digits).ok()?.parse().ok()
+    }
+
+    fn text(&mut self, key: &[u8]) -> Option<&'a str> {
+        self.skip(key)?;
+        let text = self.0.split_off(..memchr::memchr(b'"', self.0)?)?;
+        self.skip(b"\"")?;
+        str::from_utf8(text).ok()
+    }
+
+    fn hash(&mut self, key: &[u8]) -> Option<Hash> {
+        self.skip(key)?;
+        let hash = Hash::from_hex(self.0.split_off(..64)?);
+        self.skip(b"\"").and(hash)
+    }
+}

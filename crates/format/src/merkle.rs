@@ -1,0 +1,160 @@
+//! RFC 6962 Merkle trees and their proofs, in memory that grows with the logarithm of the tree.
+
+use std::{collections::HashMap, ops::Range};
+
+use crate::Hash;
+
+pub fn leaf_hash(data: &[u8]) -> Hash {
+    Hash::of(&[&[0], data])
+}
+
+fn node_hash(left: &Hash, right: &Hash) -> Hash {
+    Hash::of(&[&[1], &left.0, &right.0])
+}
+
+/// The root over adjacent perfect subtrees, given largest first.
+fn join(subtrees: &[Hash]) -> Hash {
+    subtrees.iter().rev().copied().reduce(|right, left| node_hash(&left, &right)).unwrap_or_else(|| Hash::of(&[]))
+}
+
+/// A growing tree, of which only the roots of the perfect subtrees are kept.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tree {
+    size: u64,
+    subtrees: Vec<Hash>,
+}
+
+impl Tree {
+    /// Continues a tree from its [`subtrees`](Self::subtrees). `None` if their number does not fit the size.
+    pub fn resume(size: u64, subtrees: Vec<Hash>) -> Option<Self> {
+        (size < 1 << 63 && subtrees.len() == size.count_ones() as usize).then_some(Self { size, subtrees })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub fn subtrees(&self) -> &[Hash] {
+        &self.subtrees
+    }
+
+    pub fn root(&self) -> Hash {
+        join(&self.subtrees)
+    }
+
+    pub fn push(&mut self, leaf: Hash) {
+        self.push_visiting(leaf, |_, _| {});
+    }
+
+    /// Calls `visit` with the leaves and the root of each perfect subtree that this leaf completes.
+    fn push_visiting(&mut self, leaf: Hash, mut visit: impl FnMut(Range<u64>, Hash)) {
+        let (mut hash, end) = (leaf, self.size + 1);
+        visit(self.size..end, hash);
+        for level in 1..=self.size.trailing_ones() {
+            hash = node_hash(&self.subtrees.pop().expect("one subtree for each set bit of the size"), &hash);
+            visit(end - (1 << level)..end, hash);
+        }
+        self.subtrees.push(hash);
+        self.size = end;
+    }
+}
+
+/// Something to prove about a tree.
+#[derive(Clone, Copy, Debug)]
+pub enum Claim {
+    /// It holds the leaf at this index (RFC 6962, 2.1.1).
+    Includes(u64),
+    /// It extends the tree of this size (RFC 6962, 2.1.2).
+    Extends(u64),
+}
+
+impl Claim {
+    /// The leaves under each hash of the proof, from the bottom of the tree up. `None` if the claim cannot hold.
+    fn path(self, size: u64) -> Option<Vec<Range<u64>>> {
+        let (last_leaf, extends) = match self {
+            Self::Includes(index) => (index, false),
+            Self::Extends(old_size) => (old_size.checked_sub(1)?, true),
+        };
+        if last_leaf >= size {
+            return None;
+        }
+        let (mut path, mut rest) = (Vec::new(), 0..size);
+        while rest.end - rest.start > 1 && !(extends && rest.end == last_leaf + 1) {
+            let middle = rest.start + (1 << (rest.end - rest.start - 1).ilog2());
+            let (left, right) = (rest.start..middle, middle..rest.end);
+            let sibling;
+            (rest, sibling) = if last_leaf < middle { (left, right) } else { (right, left) };
+            path.push(sibling);
+        }
+        path.extend((extends && rest.start > 0).then_some(rest));
+        path.reverse();
+        Some(path)
+    }
+}
+
+fn perfect_subtrees(mut leaves: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+    std::iter::from_fn(move || {
+        let start = leaves.start;
+        leaves.start += 1 << (leaves.end - start).checked_ilog2()?;
+        Some(start..leaves.start)
+    })
+}
+
+/// Builds proofs in one pass over the leaves, keeping only the hashes that they need.
+pub struct Prover {
+    size: u64,
+    tree: Tree,
+    needed: HashMap<Range<u64>, Option<Hash>>,
+}
+
+impl Prover {
+    /// Prepares to prove `claims` about the tree of `size` leaves. `start` is empty unless the first leaves are gone.
+    pub fn new(start: Tree, size: u64, claims: impl IntoIterator<Item = Claim>) -> Self {
+        let paths = claims.into_iter().filter_map(|claim| claim.path(size)).flatten();
+        let mut needed: HashMap<_, _> = paths.flat_map(perfect_subtrees).map(|leaves| (leaves, None)).collect();
+        needed.extend(perfect_subtrees(0..start.size).zip(start.subtrees.iter().copied().map(Some)));
+        Self { size, tree: start, needed }
+    }
+
+    pub fn push(&mut self, leaf: Hash) {
+        self.tree.push_visiting(leaf, |leaves, hash| {
+            if let Some(slot) = self.needed.get_mut(&leaves) {
+                *slot = Some(hash);
+            }
+        });
+    }
+
+    /// `None` if the claim cannot hold, was not announced, or needs leaves that were not pushed.
+    pub fn proof(&self, claim: Claim) -> Option<Vec<Hash>> {
+        let root = |leaves| {
+            let subtrees = perfect_subtrees(leaves).map(|leaves| *self.needed.get(&leaves)?);
+            Some(join(&subtrees.collect::<Option<Vec<_>>>()?))
+        };
+        claim.path(self.size)?.into_iter().map(root).collect()
+    }
+}
+
+/// Whether `proof` shows that the tree of `size` leaves with this `root` holds `leaf` at `index`.
+pub fn verify_inclusion(leaf: Hash, index: u64, size: u64, root: Hash, proof: &[Hash]) -> bool {
+    let Some(path) = Claim::Includes(index).path(size).filter(|path| path.len() == proof.len()) else { return false };
+    let climb = |hash, (sibling, other): (&Range<u64>, &Hash)| {
+        if sibling.start > index { node_hash(&hash, other) } else { node_hash(other, &hash) }
+    };
+    path.iter().zip(proof).fold(leaf, climb) == root
+}
+
+/// Whether `proof` shows that the new tree begins with the leaves of the old one, which is not empty.
+pub fn verify_consistency(old_size: u64, old_root: Hash, size: u64, root: Hash, proof: &[Hash]) -> bool {
+    let Some(path) = Claim::Extends(old_size).path(size).filter(|path| path.len() == proof.len()) else { return false };
+    let mut steps = path.iter().zip(proof).peekable();
+    let start = steps.next_if(|(leaves, _)| leaves.end == old_size).map_or(old_root, |(_, hash)| *hash);
+    let (mut old, mut new) = (start, start);
+    for (sibling, other) in steps {
+        if sibling.start >= old_size {
+            new = node_hash(&new, other);
+        } else {
+            (old, new) = (node_hash(other, &old), node_hash(other, &new));
+        }
+    }
+    (old, new) == (old_root, root)
+}

@@ -1,0 +1,366 @@
+//! Verification of one stream, from its lines, its checkpoints and public keys.
+
+use std::{collections::HashMap, ops::Range};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Checkpoint, CheckpointError, Entry, Hash, Prune, PublicKey, SignedCheckpoint,
+    facts::words,
+    line::{Content, Line},
+    merkle::Tree,
+};
+
+/// `erasure` and `prune` entries count only in streams whose names end so. Readers then find them without a scan.
+pub const UPKEEP_SUFFIX: &str = "-upkeep";
+/// Past this many problems in one stream, they are only counted.
+const MAX_PROBLEMS: usize = 100;
+
+words! {
+    /// What is wrong, or worth knowing.
+    Cause {
+        Altered = "altered",
+        Missing = "missing",
+        /// A checkpoint covers more entries than there are.
+        CutShort = "cut_short",
+        /// No signature is from a trusted key.
+        SignerNotTrusted = "signer_not_trusted",
+        /// Entries lie beyond the checkpoint, as they do while a writer runs and after it was killed.
+        Unsigned = "unsigned",
+        /// An erasure was signed and then interrupted.
+        ErasureIncomplete = "erasure_incomplete",
+    }
+}
+
+impl Cause {
+    /// Whether no honest history, crashes included, leads to it.
+    pub fn is_fault(self) -> bool {
+        !matches!(self, Self::Unsigned | Self::ErasureIncomplete)
+    }
+}
+
+/// One thing that verification found.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Problem {
+    pub stream: String,
+    /// The first entry concerned, where that is known.
+    pub seq: Option<u64>,
+    pub cause: Cause,
+    pub detail: String,
+}
+
+/// What verification found in one stream.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct StreamReport {
+    pub stream: String,
+    /// Lines that are present.
+    pub entries: u64,
+    /// The size of the checkpoint: entries with a lower `seq` are signed, if the stream has no fault.
+    pub signed: u64,
+    /// Entries beyond the checkpoint.
+    pub unsigned: u64,
+    /// Entries whose content was erased on purpose.
+    pub erased: u64,
+    /// Entries that were removed on purpose.
+    pub pruned: u64,
+    /// How many checkpoints kept elsewhere the stream agrees with.
+    pub witnessed: u64,
+    /// How many problems are faults, also those past the limit of the list.
+    pub faults: u64,
+    pub problems: Vec<Problem>,
+}
+
+impl StreamReport {
+    /// Whether hashes and links hold, whoever signed.
+    pub fn is_consistent(&self) -> bool {
+        self.faults == self.problems.iter().filter(|problem| problem.cause == Cause::SignerNotTrusted).count() as u64
+    }
+}
+
+/// What signed `erasure` and `prune` entries permit, by stream.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Permits(HashMap<String, Permit>);
+
+/// What may be blank or gone in one stream.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Permit {
+    /// Sorted, and no two touch.
+    blank: Vec<Range<u64>>,
+    prunes: Vec<Prune>,
+}
+
+impl Permits {
+    /// Gathers the permits of entries that the caller has found signed.
+    pub fn of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Self {
+        let mut permits = HashMap::<String, Permit>::new();
+        for entry in entries {
+            if let Some(erasure) = &entry.erasure {
+                let ranges = erasure.ranges.iter().map(|&(first, last)| first..last.saturating_add(1));
+                permits.entry(erasure.stream.clone()).or_default().blank.extend(ranges);
+            }
+            if let Some(prune) = &entry.prune {
+                permits.entry(prune.stream.clone()).or_default().prunes.push(prune.clone());
+            }
+        }
+        for permit in permits.values_mut() {
+            permit.blank.sort_by_key(|range| range.start);
+            permit.blank.dedup_by(|next, kept| {
+                let touches = next.start <= kept.end;
+                kept.end = if touches { kept.end.max(next.end) } else { kept.end };
+                touches
+            });
+        }
+        Self(permits)
+    }
+
+    pub fn for_stream(&self, stream: &str) -> &Permit {
+        static NOTHING: Permit = Permit { blank: Vec::new(), prunes: Vec::new() };
+        self.0.get(stream).unwrap_or(&NOTHING)
+    }
+}
+
+impl Permit {
+    pub fn allows_blank(&self, seq: u64) -> bool {
+        self.blank.get(self.blank.partition_point(|range| range.end <= seq)).is_some_and(|range| range.contains(&seq))
+    }
+
+    /// The tree and the last leaf of the pruned entries before `first_present`. With `None`, of all that are pruned.
+    pub fn pruned_before(&self, first_present: Option<u64>) -> Option<(Tree, Hash)> {
+        let candidates = self.prunes.iter().filter(|prune| first_present.is_none_or(|seq| prune.size <= seq));
+        let prune = candidates.max_by_key(|prune| prune.size)?;
+        Some((Tree::resume(prune.size, prune.subtrees.clone())?, prune.last))
+    }
+}
+
+/// What can be learnt from a line alone. Lines can be examined in any order, and on any thread.
+#[derive(Clone, Copy, Debug)]
+pub struct Examined {
+    seq: u64,
+    prev: Option<Hash>,
+    leaf: Hash,
+    content: Content,
+}
+
+impl Examined {
+    /// `Err` says why `bytes` is no line of `stream`.
+    pub fn line(stream: &str, bytes: &[u8]) -> Result<Self, String> {
+        let line = Line::split(bytes).map_err(|error| error.to_string())?;
+        if line.stream != stream {
+            return Err(format!("the line belongs to stream {}", line.stream));
+        }
+        line.check_json().map_err(|error| error.to_string())?;
+        Ok(Self { seq: line.seq, prev: line.prev, leaf: line.leaf_hash(), content: line.check_content() })
+    }
+}
+
+/// A checkpoint, and whether a trusted key signed it. Checking signatures is slow, so callers do it on any thread.
+#[derive(Clone, Debug)]
+pub struct Vouched {
+    checkpoint: Checkpoint,
+    signer: String,
+    valid: Option<bool>,
+}
+
+impl Vouched {
+    pub fn new(signed: &SignedCheckpoint, keys: &[PublicKey]) -> Self {
+        let signer = crate::for_terminal(&signed.claimed_signer()).into_owned();
+        Self { checkpoint: signed.checkpoint.clone(), signer, valid: signed.is_signed_by(keys) }
+    }
+
+    pub fn is_trusted(&self) -> bool {
+        self.valid == Some(true)
+    }
+}
+
+/// Takes a stream's lines in order. It goes on past a fault.
+pub struct StreamVerifier<'a> {
+    report: StreamReport,
+    permit: &'a Permit,
+    /// Those not reached yet, largest first, and whether each was kept elsewhere.
+    checkpoints: Vec<(Checkpoint, bool)>,
+    /// `None` once a line is missing or unreadable: no root can be computed past it.
+    tree: Option<Tree>,
+    next_seq: u64,
+    /// One past the highest `seq` so far.
+    end: u64,
+    /// The leaf hash that the next line must cite, unless the line before was unreadable.
+    link: Option<Option<Hash>>,
+    incomplete: Option<(u64, u64)>,
+    lacks_checkpoint: bool,
+}
+
+impl<'a> StreamVerifier<'a> {
+    /// `own` is the checkpoint that lies with the stream, and `witnessed` are those kept elsewhere.
+    pub fn new(
+        stream: &str,
+        own: Option<Result<Vouched, CheckpointError>>,
+        witnessed: Vec<Vouched>,
+        permit: &'a Permit,
+    ) -> Self {
+        let mut verifier = Self {
+            report: StreamReport { stream: stream.into(), ..StreamReport::default() },
+            permit,
+            checkpoints: Vec::new(),
+            tree: Some(Tree::default()),
+            next_seq: 0,
+            end: 0,
+            link: Some(None),
+            incomplete: None,
+            lacks_checkpoint: own.is_none(),
+        };
+        match own {
+            Some(Ok(own)) => {
+                verifier.report.signed = own.checkpoint.size;
+                verifier.expect(own, false);
+            }
+            Some(Err(error)) => verifier.note(None, Cause::Altered, format!("the checkpoint file is {error}")),
+            None => {}
+        }
+        witnessed.into_iter().for_each(|checkpoint| verifier.expect(checkpoint, true));
+        verifier.checkpoints.sort_by_key(|(checkpoint, _)| std::cmp::Reverse(checkpoint.size));
+        verifier
+    }
+
+    fn expect(&mut self, Vouched { checkpoint, signer, valid }: Vouched, elsewhere: bool) {
+        let which = describe(elsewhere);
+        if checkpoint.stream != self.report.stream {
+            return self.note(None, Cause::Altered, format!("{which} belongs to stream {}", checkpoint.stream));
+        }
+        match valid {
+            Some(false) => return self.note(None, Cause::Altered, format!("{which} does not match its signature")),
+            None => self.note(None, Cause::SignerNotTrusted, format!("{which} claims the key {signer}")),
+            Some(true) => {}
+        }
+        self.checkpoints.push((checkpoint, elsewhere));
+    }
+
+    fn note(&mut self, seq: Option<u64>, cause: Cause, detail: String) {
+        self.report.faults += u64::from(cause.is_fault());
+        if self.report.problems.len() < MAX_PROBLEMS || !cause.is_fault() {
+            self.report.problems.push(Problem { stream: self.report.stream.clone(), seq, cause, detail });
+        }
+    }
+
+    /// Notes a fault past which the roots cannot match, so that it is not reported a second time.
+    fn note_break(&mut self, seq: u64, cause: Cause, detail: String) {
+        self.tree = None;
+        self.note(Some(seq), cause, detail);
+    }
+
+    fn skip_pruned(&mut self, first_present: Option<u64>) {
+        if let Some((tree, last)) = self.permit.pruned_before(first_present) {
+            (self.next_seq, self.end, self.report.pruned) = (tree.size(), tree.size(), tree.size());
+            self.checkpoints.retain(|(checkpoint, _)| checkpoint.size >= tree.size());
+            (self.tree, self.link) = (Some(tree), Some(Some(last)));
+        }
+    }
+
+    /// `place` names the line's file and offset, for a line that cannot name itself.
+    pub fn push(&mut self, examined: Result<Examined, String>, place: impl FnOnce() -> String) {
+        if self.report.entries == 0 {
+            self.skip_pruned(examined.as_ref().map_or(None, |line| Some(line.seq)));
+        }
+        self.report.entries += 1;
+        let mut seq = self.next_seq;
+        match examined {
+            Ok(line) => {
+                seq = self.check_position(&line);
+                self.compare_roots();
+                self.check_content(seq, line.content);
+                self.tree.iter_mut().for_each(|tree| tree.push(line.leaf));
+                self.link = Some(Some(line.leaf));
+            }
+            Err(why) => {
+                self.note_break(seq, Cause::Altered, format!("{why} ({})", place()));
+                self.link = None;
+            }
+        }
+        self.next_seq = seq.saturating_add(1);
+        self.end = self.end.max(self.next_seq);
+    }
+
+    /// Returns the position that the line is taken to have.
+    fn check_position(&mut self, line: &Examined) -> u64 {
+        let (seq, expected) = (line.seq, self.next_seq);
+        if seq == expected {
+            if self.link.is_some_and(|link| link != line.prev) {
+                let detail = format!("its head does not match the hash that entry {seq} holds of it");
+                self.note_break(seq.saturating_sub(1), Cause::Altered, detail);
+            }
+        } else if self.link == Some(line.prev) {
+            self.note_break(expected, Cause::Altered, format!("its `seq` reads {seq}"));
+            return expected;
+        } else if seq < expected {
+            // A line that comes late was not missing after all.
+            let problems = &mut self.report.problems;
+            if seq + 2 == expected && problems.pop_if(|p| p.cause == Cause::Missing && p.seq == Some(seq)).is_some() {
+                self.report.faults -= 1;
+            }
+            self.note_break(seq, Cause::Altered, "it is out of order, or repeated".into());
+        } else if seq > self.end {
+            self.note_break(self.end, Cause::Missing, format!("{} gone", entries_are(self.end..seq)));
+        }
+        seq
+    }
+
+    fn check_content(&mut self, seq: u64, content: Content) {
+        match (content, self.permit.allows_blank(seq)) {
+            (Content::Intact, false) => {}
+            (Content::Blank, true) => self.report.erased += 1,
+            (Content::Intact | Content::HalfBlank, true) => self.incomplete.get_or_insert((seq, 0)).1 += 1,
+            (Content::Blank | Content::HalfBlank, false) => {
+                self.note(Some(seq), Cause::Altered, "its content is blank, and no signed erasure covers it".into());
+            }
+            (Content::Altered, _) => self.note(Some(seq), Cause::Altered, "its content does not match its hash".into()),
+        }
+    }
+
+    fn compare_roots(&mut self) {
+        let Some(size) = self.tree.as_ref().map(Tree::size) else { return };
+        while let Some((checkpoint, elsewhere)) = self.checkpoints.pop_if(|(checkpoint, _)| checkpoint.size == size) {
+            if self.tree.as_ref().is_some_and(|tree| tree.root() == checkpoint.root) {
+                self.report.witnessed += u64::from(elsewhere);
+            } else {
+                let detail = format!("this entry, or the chain up to it, does not match {}", describe(elsewhere));
+                self.note(size.checked_sub(1), Cause::Altered, detail);
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> StreamReport {
+        let has_lines = self.report.entries > 0;
+        if !has_lines {
+            self.skip_pruned(None);
+        }
+        self.compare_roots();
+        let (end, signed) = (self.end, self.report.signed);
+        if let Some((checkpoint, elsewhere)) = self.checkpoints.first().filter(|(longest, _)| longest.size > end) {
+            let detail = format!("{} gone, which {} covers", entries_are(end..checkpoint.size), describe(*elsewhere));
+            let whole_stream = self.lacks_checkpoint && !has_lines;
+            self.note(Some(end), if whole_stream { Cause::Missing } else { Cause::CutShort }, detail);
+        }
+        if self.lacks_checkpoint && has_lines {
+            self.note(None, Cause::Missing, "the checkpoint is gone, so nothing vouches for these entries".into());
+        } else if has_lines && end > signed {
+            let first = signed.max(self.report.pruned);
+            self.report.unsigned = end - first;
+            let detail =
+                format!("{} beyond the checkpoint, as when a writer runs or was killed", entries_are(first..end));
+            self.note(Some(first), Cause::Unsigned, detail);
+        }
+        if let Some((first, count)) = self.incomplete {
+            let detail = format!("content remains in {count} of the entries that a signed erasure covers");
+            self.note(Some(first), Cause::ErasureIncomplete, detail);
+        }
+        self.report
+    }
+}
+
+fn describe(elsewhere: bool) -> &'static str {
+    if elsewhere { "a checkpoint kept elsewhere" } else { "the checkpoint" }
+}
+
+fn entries_are(Range { start, end }: Range<u64>) -> String {
+    if end - start == 1 { format!("entry {start} is") } else { format!("entries {start} to {} are", end - 1) }
+}
