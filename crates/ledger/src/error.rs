@@ -1,0 +1,25 @@
+//! What can go wrong.
+
+use std::{io, path::Path};
+
+use crate::format::InvalidEntry;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// An option, a key or a location is wrong. The message names the fix.
+    #[error("{0}")]
+    Usage(String),
+    /// The entry was not recorded, because it contradicts itself.
+    #[error(transparent)]
+    Entry(#[from] InvalidEntry),
+    /// Reading or writing failed. The message names the place and the cause.
+    #[error("{0}")]
+    Storage(String),
+}
+
+/// Turns an I/O error into one that says what was being done, and to which file.
+pub(crate) fn cannot<'a>(action: &'a str, path: &'a Path) -> impl FnOnce(io::Error) -> Error + 'a {
+    move |error| Error::Storage(format!("cannot {action} {}: {error}", path.display()))
+}

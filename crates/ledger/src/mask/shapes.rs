@@ -1,0 +1,97 @@
+//! Secrets that can be told by their looks. Every search takes time in proportion to the text.
+
+use std::{
+    ops::Range,
+    sync::{LazyLock, OnceLock},
+};
+
+use regex::bytes::{Regex, RegexBuilder, RegexSet, RegexSetBuilder};
+
+use super::names::{Names, Secrecy};
+
+/// The first group is the secret, or else the whole match is.
+const SHAPES: &[&str] = &[
+    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z ]*-----|\z)",
+    r"PRIVATE\+KEY\+[!-~]+",
+    r"\beyJ[\w-]{8,}\.[\w-]{2,}\.[\w.-]*",
+    // A token has a digit or a symbol, or is long: "bearer bonds" and "the bearer thereof" are prose.
+    r"\b(?i:bearer)(?: +|%20)([\w.~+/-]{20,}=*|[\w.~+/-]*[0-9_][\w.~+/-]{4,}=*|[\w.~+/-]{4,}[0-9_][\w.~+/-]*=*)",
+    r#"://[^\s/:@"']*:([^\s/"']+)@"#,
+    r#"\bcurl\b[^\n]*? (?:-u|--user) *['"]?[^\s:]+:([^\s'"]+)"#,
+    r#"--(?:password|api-key|token|secret) +['"]?([^\s'"-][^\s'"]*)"#,
+    r#"[?&](?i:sig|signature|x-amz-signature|x-goog-signature)=([^\s&#"']{8,})"#,
+    r"[?&](?:key|code)=([\w%.~/+-]{20,})",
+    r"hooks\.slack\.com/services/([\w/]+)",
+    concat!(
+        r"\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{30,}|ya29\.[\w.-]{10,}|GOCSPX-[\w-]{10,}|1//0[\w-]{20,}",
+        r"|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|xox[abeoprs]-[\w-]{10,}|xapp-[\w-]{10,}",
+        r"|sk-(?:ant|proj|svcacct|admin|or|live|test)-[\w-]{10,}|sk-[A-Za-z0-9]{20,}|[sr]k_(?:live|test)_\w{10,}",
+        r"|whsec_\w{16,}|SG\.[\w-]{16,}\.[\w-]{16,}|hf_[A-Za-z0-9]{30,}|npm_[A-Za-z0-9]{30,}|pypi-AgE[\w-]{20,})",
+    ),
+];
+
+/// Finds out quickly whether a text may assign to a secret name.
+const SECRET_ASSIGNMENT: &str = concat!(
+    r"(?i:pass|pwd|secret|token|key|auth|credential|cookie|jwt|bearer|cv[vc]|verifier|assertion|\bpin|otp)",
+    r#"[\w.-]*\\*["']?[ \t]*[:=]"#,
+);
+const ANY_ASSIGNMENT: &str = r#"([A-Za-z][\w.-]*)\\*["']?[ \t]*[:=]"#;
+/// What follows an assignment: text in quotes, perhaps escaped ones, or one word after an optional HTTP scheme.
+const ASSIGNED: &str = concat!(
+    r#"\A[ \t]*(?:"((?:[^"\\]|\\.)*)|\\+"([^"\\]*)|'([^']*)"#,
+    r#"|(?:(?i:basic|bearer|token|digest|apikey) +)?([^\s"'&,;=\[{(<][^\s"'&,;})]*))"#,
+);
+
+/// ASCII classes keep the automata small and fast. Matches still end between characters, as every class that admits
+/// one non-ASCII byte admits them all and repeats.
+fn ascii(pattern: &str) -> Regex {
+    RegexBuilder::new(pattern).unicode(false).build().expect("a built-in pattern is valid")
+}
+
+static SUSPECTS: LazyLock<RegexSet> = LazyLock::new(|| {
+    let patterns = SHAPES.iter().chain([&SECRET_ASSIGNMENT]);
+    RegexSetBuilder::new(patterns).unicode(false).build().expect("the built-in patterns are valid")
+});
+
+/// Whether [`find_shapes`] or [`find_assignments`] could find anything under the built-in names.
+pub(crate) fn is_suspect(text: &str) -> bool {
+    text.len() > 4 && SUSPECTS.is_match(text.as_bytes())
+}
+
+pub(crate) fn find_shapes(text: &str, found: &mut Vec<Range<usize>>) {
+    static COMPILED: [OnceLock<Regex>; SHAPES.len()] = [const { OnceLock::new() }; SHAPES.len()];
+    for index in SUSPECTS.matches(text.as_bytes()).into_iter().filter(|&index| index < SHAPES.len()) {
+        let matches = COMPILED[index].get_or_init(|| ascii(SHAPES[index])).captures_iter(text.as_bytes());
+        found.extend(matches.map(|groups| groups.get(1).unwrap_or_else(|| groups.get_match()).range()));
+    }
+}
+
+/// Finds the values in `password=…`, `Authorization: …` and `"api_key": "…"`.
+pub(crate) fn find_assignments(text: &str, names: &Names, found: &mut Vec<Range<usize>>) {
+    static NAME: LazyLock<Regex> = LazyLock::new(|| ascii(ANY_ASSIGNMENT));
+    static VALUE: LazyLock<Regex> = LazyLock::new(|| ascii(ASSIGNED));
+    let mut from = 0;
+    while let Some(assignment) = NAME.find_at(text.as_bytes(), from) {
+        from = assignment.end();
+        let name = &text[assignment.range()];
+        let secrecy = names.secrecy(name);
+        if secrecy == Secrecy::Ordinary {
+            continue;
+        }
+        let rest = &text[from..];
+        let value = if name.to_ascii_lowercase().ends_with("cookie:") {
+            // A cookie header has many values, up to the end of its line.
+            Some(
+                rest.len() - rest.trim_start_matches(' ').len()
+                    ..rest.find(['\r', '\n', '"', '\'']).unwrap_or(rest.len()),
+            )
+        } else {
+            VALUE.captures(rest.as_bytes()).and_then(|groups| Some(groups.iter().skip(1).flatten().next()?.range()))
+        };
+        let is_secret = |value: &str| secrecy.covers(value) && !matches!(value, "null" | "None" | "true" | "false");
+        if let Some(value) = value.filter(|value| rest.get(value.clone()).is_some_and(is_secret)) {
+            found.push(from + value.start..from + value.end);
+            from += value.end;
+        }
+    }
+}

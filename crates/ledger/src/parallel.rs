@@ -1,0 +1,49 @@
+//! Work on every core, with results in order and in bounded memory.
+//!
+//! Threads last for one call. A global pool would hang in a forked child, and Python servers fork.
+
+use std::{num::NonZero, ops::ControlFlow, sync::mpsc, thread};
+
+const MAX_THREADS: usize = 16;
+const RESULTS_AHEAD: usize = 4;
+
+/// Calls `map` on other threads, each with a scratch value of its own, and `consume` on this one, in order.
+pub fn ordered_map<I: Sync, S: Default, T: Send, B>(
+    items: &[I],
+    map: impl Fn(&mut S, &I) -> T + Sync,
+    mut consume: impl FnMut(&I, T) -> ControlFlow<B>,
+) -> ControlFlow<B> {
+    let cores = || thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS).min(items.len());
+    let threads = if items.len() > 1 { cores() } else { 1 };
+    if threads == 1 {
+        let mut scratch = S::default();
+        return items.iter().try_for_each(|item| consume(item, map(&mut scratch, item)));
+    }
+    thread::scope(|scope| {
+        let start_worker = |first: usize| {
+            let (results, receiver) = mpsc::sync_channel(RESULTS_AHEAD);
+            let (map, mut share) = (&map, items.iter().skip(first).step_by(threads));
+            scope.spawn(move || {
+                let mut scratch = S::default();
+                share.try_for_each(|item| results.send(map(&mut scratch, item)).ok())
+            });
+            receiver
+        };
+        let workers: Vec<_> = (0..threads).map(start_worker).collect();
+        // A worker's channel closes early only if it panicked, and the scope then passes that panic on.
+        let results =
+            items.iter().zip(workers.iter().cycle()).map_while(|(item, from)| Some((item, from.recv().ok()?)));
+        results.into_iter().try_for_each(|(item, result)| consume(item, result))
+    })
+}
+
+/// Maps every item, on every core.
+pub fn map<I: Sync, T: Send>(items: &[I], map: impl Fn(&I) -> T + Sync) -> Vec<T> {
+    let (batches, mut results) = (items.chunks(64).collect::<Vec<_>>(), Vec::with_capacity(items.len()));
+    let map_batch = |(): &mut (), batch: &&[I]| batch.iter().map(&map).collect::<Vec<_>>();
+    let _: ControlFlow<()> = ordered_map(&batches, map_batch, |_, batch| {
+        results.extend(batch);
+        ControlFlow::Continue(())
+    });
+    results
+}

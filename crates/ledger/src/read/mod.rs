@@ -1,0 +1,12 @@
+//! Reading is a parallel scan with a substring filter before parsing. There is no index to keep, trust or erase.
+
+mod proofs;
+mod scan;
+mod snapshot;
+mod verification;
+
+pub use proofs::prove;
+pub use scan::{Block, RawLine, scan};
+pub use snapshot::{Segment, Snapshot, StoredStream};
+pub(crate) use verification::Upkeep;
+pub use verification::{Trust, Verification, verify};

@@ -1,0 +1,130 @@
+//! The files of a ledger at one moment.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    Error, Result,
+    error::cannot,
+    format::{CheckpointError, MAX_NOTE_BYTES, SignedCheckpoint, verify::UPKEEP_SUFFIX},
+    parallel,
+    write::CHECKPOINT,
+};
+
+/// A ledger's streams, by name and so by the time at which they began. What writers add later is not part of it.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub directory: PathBuf,
+    pub streams: Vec<StoredStream>,
+}
+
+#[derive(Clone, Debug)]
+pub struct StoredStream {
+    pub name: String,
+    pub directory: PathBuf,
+    /// Read before the segments were measured, so it covers nothing that they lack. Not verified.
+    pub checkpoint: Option<Result<SignedCheckpoint, CheckpointError>>,
+    pub segments: Vec<Segment>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Segment {
+    pub path: PathBuf,
+    pub bytes: u64,
+}
+
+impl Snapshot {
+    pub fn open(directory: impl AsRef<Path>) -> Result<Self> {
+        let directory = directory.as_ref();
+        let listing = fs::read_dir(directory).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => Error::Usage(format!("there is no ledger at {}", directory.display())),
+            _ => cannot("read the ledger", directory)(error),
+        })?;
+        let paths = listing.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>();
+        let mut paths = paths.map_err(cannot("read the ledger", directory))?;
+        paths.retain(|path| !path.ends_with("lost+found"));
+        paths.sort();
+        let streams = parallel::map(&paths, |path| StoredStream::open(path).map_err(cannot("read", path)));
+        let streams = streams.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
+        Ok(Self { directory: directory.into(), streams })
+    }
+
+    /// The size of all segments, which is what a scan of every stream reads.
+    pub fn bytes(&self) -> u64 {
+        self.streams.iter().map(StoredStream::bytes).sum()
+    }
+}
+
+impl StoredStream {
+    /// `None` for what is no stream, and for one that has not begun or was pruned just now.
+    pub fn open(directory: &Path) -> io::Result<Option<Self>> {
+        let mut checkpoint = read_checkpoint(directory)?;
+        let mut segments = list_segments(directory)?;
+        if checkpoint.is_none() {
+            if segments.iter().all(|segment| segment.bytes == 0) {
+                return Ok(None);
+            }
+            // A writer may have begun the stream between the two reads.
+            checkpoint = read_checkpoint(directory)?;
+            segments = list_segments(directory)?;
+        }
+        let name = directory.file_name().unwrap_or_default().to_string_lossy().into();
+        Ok(Some(Self { name, directory: directory.into(), checkpoint, segments }))
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.segments.iter().map(|segment| segment.bytes).sum()
+    }
+
+    /// Entries from this `seq` on are unsigned. Only verification says whether the others are signed.
+    pub fn checkpoint_size(&self) -> u64 {
+        self.checkpoint.iter().flatten().map(|signed| signed.checkpoint.size).sum()
+    }
+
+    /// Whether it holds `erasure` and `prune` entries.
+    pub fn is_upkeep(&self) -> bool {
+        self.name.ends_with(UPKEEP_SUFFIX)
+    }
+
+    /// Whether its writer is running now. A copy's never is, nor is one on another host of a volume without locks.
+    pub fn is_live(&self) -> bool {
+        File::open(&self.directory).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+}
+
+fn absent_as_none<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+fn read_checkpoint(stream: &Path) -> io::Result<Option<Result<SignedCheckpoint, CheckpointError>>> {
+    let path = stream.join(CHECKPOINT);
+    // Opening a pipe of that name would hang.
+    let Some(file) = absent_as_none(path.is_file().then(|| File::open(&path)).transpose())?.flatten() else {
+        return Ok(None);
+    };
+    let mut note = Vec::with_capacity(512);
+    file.take(MAX_NOTE_BYTES as u64 + 1).read_to_end(&mut note)?;
+    Ok(Some(SignedCheckpoint::parse(&note)))
+}
+
+/// Every `.jsonl` file counts, whatever its name, because other tools would read it.
+fn list_segments(stream: &Path) -> io::Result<Vec<Segment>> {
+    let mut paths = Vec::new();
+    for entry in absent_as_none(fs::read_dir(stream))?.into_iter().flatten() {
+        paths.extend(Some(entry?.path()).filter(|path| path.extension().is_some_and(|ending| ending == "jsonl")));
+    }
+    paths.sort_by(|a, b| (a.as_os_str().len(), a).cmp(&(b.as_os_str().len(), b)));
+    // Measured only now: a segment that has a successor in the list is complete.
+    let mut segments = Vec::new();
+    for path in paths {
+        let metadata = absent_as_none(fs::metadata(&path))?.filter(fs::Metadata::is_file);
+        segments.extend(metadata.map(|metadata| Segment { path, bytes: metadata.len() }));
+    }
+    Ok(segments)
+}

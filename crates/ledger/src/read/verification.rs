@@ -1,0 +1,182 @@
+//! Verification of a ledger on disk.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::ControlFlow,
+};
+
+use serde::Serialize;
+
+use super::{Block, Snapshot, StoredStream, scan};
+use crate::{
+    Result,
+    format::{
+        Entry, PublicKey, SignedCheckpoint,
+        verify::{Examined, Permits, Problem, StreamReport, StreamVerifier, Vouched},
+    },
+    parallel,
+};
+
+/// What a verifier trusts.
+#[derive(Clone, Debug, Default)]
+pub struct Trust {
+    pub keys: Vec<PublicKey>,
+    /// Checkpoints kept elsewhere. Only they show a rollback, or a stream that was deleted whole.
+    pub against: Vec<SignedCheckpoint>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Verification {
+    /// By name.
+    pub streams: Vec<StreamReport>,
+}
+
+impl Verification {
+    /// Whether there is something to verify, and no fault. Unsigned entries are no fault.
+    pub fn passed(&self) -> bool {
+        self.total(|stream| stream.faults) == 0 && self.total(|stream| stream.entries + stream.pruned) > 0
+    }
+
+    pub fn problems(&self) -> impl Iterator<Item = &Problem> {
+        self.streams.iter().flat_map(|stream| &stream.problems)
+    }
+
+    pub fn total(&self, count: impl Fn(&StreamReport) -> u64) -> u64 {
+        self.streams.iter().map(count).fold(0, u64::saturating_add)
+    }
+
+    pub fn stream(&self, name: &str) -> Option<&StreamReport> {
+        self.streams.binary_search_by(|stream| stream.stream.as_str().cmp(name)).ok().map(|at| &self.streams[at])
+    }
+}
+
+/// Verifies the streams that `wanted` picks. `progress` is told the bytes of each block that is done.
+/// Writers, erasures and prunes may run meanwhile.
+pub fn verify(
+    snapshot: &Snapshot,
+    trust: &Trust,
+    wanted: impl Fn(&str) -> bool,
+    mut progress: impl FnMut(u64),
+) -> Result<Verification> {
+    let mut upkeep = Upkeep::read(snapshot, trust)?;
+    let mut verification = verify_once(snapshot, trust, &upkeep, &wanted, &mut progress)?;
+    // What looks like a fault may be the work of an erasure or a prune that began after the snapshot.
+    while verification.streams.iter().any(|stream| !stream.is_consistent()) {
+        let newer = Snapshot::open(&snapshot.directory)?;
+        let before = std::mem::replace(&mut upkeep, Upkeep::read(&newer, trust)?);
+        let was_pruned = |stream: &StoredStream| {
+            upkeep.consistent.for_stream(&stream.name).pruned_before(None).is_some()
+                && stream.segments.iter().any(|segment| !segment.path.exists())
+        };
+        let reason_to_retry = upkeep != before || snapshot.streams.iter().any(was_pruned);
+        if !reason_to_retry {
+            break;
+        }
+        let again = verify_once(&newer, trust, &upkeep, &wanted, &mut |_| {})?;
+        let settled = again.problems().eq(verification.problems());
+        verification = again;
+        if settled {
+            break;
+        }
+    }
+    Ok(verification)
+}
+
+/// What the ledger's `erasure` and `prune` entries permit.
+#[derive(Default, PartialEq)]
+pub(crate) struct Upkeep {
+    /// By those that a trusted key signed.
+    pub(crate) trusted: Permits,
+    /// Whoever signed them. These apply only to streams whose own signer is not trusted either.
+    consistent: Permits,
+}
+
+impl Upkeep {
+    pub(crate) fn read(snapshot: &Snapshot, trust: &Trust) -> Result<Self> {
+        let streams: Vec<_> = snapshot.streams.iter().filter(|stream| stream.is_upkeep()).collect();
+        let trust = Trust { keys: trust.keys.clone(), against: Vec::new() };
+        let verification = verify_streams(&streams, &trust, &Self::default(), &mut |_| {})?;
+        let mut signed: Vec<(Entry, bool)> = Vec::new();
+        let parse = |block: &Block<'_>| block.lines().filter_map(|line| block.entry(line).ok()).collect::<Vec<_>>();
+        scan(streams, parse, |stream, _, entries| {
+            if let Some(report) = verification.stream(&stream.name).filter(|report| report.is_consistent()) {
+                signed.extend(entries.into_iter().filter(|e| e.seq < report.signed).map(|e| (e, report.faults == 0)));
+            }
+            ControlFlow::Continue(())
+        })?;
+        Ok(Self {
+            trusted: Permits::of(signed.iter().filter(|(_, trusted)| *trusted).map(|(entry, _)| entry)),
+            consistent: Permits::of(signed.iter().map(|(entry, _)| entry)),
+        })
+    }
+}
+
+fn verify_once(
+    snapshot: &Snapshot,
+    trust: &Trust,
+    upkeep: &Upkeep,
+    wanted: &impl Fn(&str) -> bool,
+    progress: &mut dyn FnMut(u64),
+) -> Result<Verification> {
+    let streams: Vec<_> = snapshot.streams.iter().filter(|stream| wanted(&stream.name)).collect();
+    let against = trust.against.iter().filter(|signed| wanted(&signed.checkpoint.stream)).cloned().collect();
+    verify_streams(&streams, &Trust { keys: trust.keys.clone(), against }, upkeep, progress)
+}
+
+fn verify_streams(
+    streams: &[&StoredStream],
+    trust: &Trust,
+    upkeep: &Upkeep,
+    progress: &mut dyn FnMut(u64),
+) -> Result<Verification> {
+    let vouch = |signed: &SignedCheckpoint| Vouched::new(signed, &trust.keys);
+    let mut witnessed = HashMap::<&str, Vec<Vouched>>::new();
+    for (signed, vouched) in trust.against.iter().zip(parallel::map(&trust.against, vouch)) {
+        witnessed.entry(&signed.checkpoint.stream).or_default().push(vouched);
+    }
+    let own =
+        parallel::map(streams, |stream| Some(stream.checkpoint.as_ref()?.as_ref().map(vouch).map_err(Clone::clone)));
+    let mut verifiers = BTreeMap::new();
+    for (StoredStream { name, .. }, own) in streams.iter().zip(own) {
+        let trusted = own.iter().flatten().any(Vouched::is_trusted);
+        let permit = if trusted { &upkeep.trusted } else { &upkeep.consistent }.for_stream(name);
+        let witnessed = witnessed.remove(name.as_str()).unwrap_or_default();
+        verifiers.insert(name.as_str(), StreamVerifier::new(name, own, witnessed, permit));
+    }
+    for (name, witnessed) in witnessed {
+        verifiers.insert(name, StreamVerifier::new(name, None, witnessed, upkeep.trusted.for_stream(name)));
+    }
+
+    scan(streams.iter().copied(), examine, |stream, segment, (span, lines)| {
+        let verifier = verifiers.get_mut(stream.name.as_str()).expect("each stream has a verifier");
+        let file = segment.path.file_name().unwrap_or_default().display();
+        for (offset, examined) in lines {
+            verifier.push(examined, || format!("{file}, byte {offset}"));
+        }
+        progress(span);
+        ControlFlow::Continue(())
+    })?;
+    Ok(Verification { streams: verifiers.into_values().map(StreamVerifier::finish).collect() })
+}
+
+/// A block's span, and the offset of each of its lines with what it holds.
+type ExaminedBlock = (u64, Vec<(u64, Result<Examined, String>)>);
+
+fn examine(block: &Block<'_>) -> ExaminedBlock {
+    /// A block of nothing but newlines must not cost a hundred times its size.
+    const MAX_UNREADABLE: usize = 128;
+    let (mut lines, mut unreadable) = (Vec::with_capacity(block.span as usize / 512), 0);
+    for line in block.lines() {
+        let examined = Examined::line(&block.stream.name, line.bytes);
+        unreadable += usize::from(examined.is_err());
+        lines.push((line.offset, examined));
+        if unreadable == MAX_UNREADABLE {
+            break;
+        }
+    }
+    // Only the last segment can end in a line that was being written.
+    if let Some(torn) = block.torn().filter(|_| block.stream.segments.last() != Some(block.segment)) {
+        lines.push((torn.offset, Err("the line has no end".into())));
+    }
+    (block.span, lines)
+}

@@ -1,0 +1,72 @@
+//! Authority follows from who supplied the credential.
+
+use serde::Deserialize;
+
+use crate::format::{Authority, AuthorityMode, Basis};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CredentialKind {
+    /// A key, password or token in the tool's configuration. It serves every user, even if it is one person's.
+    Configured,
+    ServiceAccount,
+    /// An OAuth client that acts for itself.
+    ClientCredentials,
+    /// A token for which the session's user was asked to consent.
+    UserConsent,
+    /// A token that the application put in the session, which is the user's only by convention.
+    SessionToken,
+    /// Code that the recorder does not run chooses the credential.
+    #[default]
+    Opaque,
+}
+
+/// What an adapter saw of a tool's credential.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Credential {
+    pub kind: CredentialKind,
+    pub scheme: Option<String>,
+    /// A user name, a service account's address, or the name under which a session holds its token.
+    pub account: Option<String>,
+    pub client_id: Option<String>,
+    pub subject: Option<String>,
+    pub scopes: Vec<String>,
+    /// Only its keyed fingerprint is stored, and only where nothing else names the principal.
+    pub secret: Option<String>,
+}
+
+impl Credential {
+    pub(crate) fn authority(
+        self,
+        user_id: Option<&str>,
+        fingerprint: impl FnOnce(&str) -> Option<String>,
+    ) -> Authority {
+        use {AuthorityMode::*, CredentialKind::*};
+        let Self { kind, scheme, account, mut client_id, subject, scopes, secret } = self;
+        let (mode, basis, principal) = match kind {
+            Configured | ServiceAccount | ClientCredentials => {
+                let fingerprint = || Some(format!("fingerprint:{}", fingerprint(secret.as_deref()?)?));
+                (AgentAuth, Some(Basis::Observed), account.or_else(|| client_id.take()).or_else(fingerprint))
+            }
+            UserConsent => (UserAuth, Some(Basis::Observed), user_id.map(Into::into)),
+            SessionToken => (UserAuth, Some(Basis::Inferred), account.map(|key| format!("state:{key}"))),
+            Opaque => (Unknown, None, None),
+        };
+        Authority { mode, principal, basis, scheme, scopes, client_id, subject }
+    }
+}
+
+/// Fills in what the application declared, where nothing better is known.
+pub(crate) fn complete(authority: &mut Authority, declared: &Authority, user_id: Option<&str>) {
+    if authority.mode == AuthorityMode::Unknown && declared.mode != AuthorityMode::Unknown {
+        let seen = std::mem::replace(authority, declared.clone());
+        authority.scheme = authority.scheme.take().or(seen.scheme);
+        if authority.mode == AuthorityMode::UserAuth && authority.principal.is_none() {
+            authority.principal = user_id.map(Into::into);
+        }
+    }
+    if authority.mode != AuthorityMode::Unknown {
+        authority.basis.get_or_insert(Basis::Declared);
+    }
+}

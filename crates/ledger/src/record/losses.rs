@@ -1,0 +1,72 @@
+//! Counts what could not be stored, for the next `gap` entry and for [`Health`].
+
+use serde::Serialize;
+
+use crate::{
+    Error,
+    format::{Entry, Gap, Kind, Timestamp},
+};
+
+/// The state of a recorder in this process.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Health {
+    /// False from a failure until an entry is stored again.
+    pub ok: bool,
+    /// The stream that is being written, if any.
+    pub stream: Option<String>,
+    /// Entries of that stream.
+    pub written: u64,
+    pub synced: u64,
+    pub signed: u64,
+    /// Since the process began, as in a `gap` entry.
+    pub lost: u64,
+    pub unconfirmed: u64,
+    pub stopped: u64,
+    pub last_error: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Loss {
+    Lost,
+    Unconfirmed(u64),
+    Stopped,
+}
+
+#[derive(Default)]
+pub(crate) struct Losses {
+    /// What no `gap` entry has counted yet.
+    unreported: Option<Gap>,
+    totals: Health,
+    failing: bool,
+}
+
+impl Losses {
+    pub(crate) fn count(&mut self, loss: Loss, cause: &Error) {
+        if !self.failing {
+            log::error!("the decision ledger cannot store entries: {cause}");
+        }
+        let now = Timestamp::now();
+        let gap = self.unreported.get_or_insert(Gap { lost: 0, unconfirmed: 0, stopped: 0, from: now, to: now });
+        let (in_gap, total, count) = match loss {
+            Loss::Lost => (&mut gap.lost, &mut self.totals.lost, 1),
+            Loss::Unconfirmed(count) => (&mut gap.unconfirmed, &mut self.totals.unconfirmed, count),
+            Loss::Stopped => (&mut gap.stopped, &mut self.totals.stopped, 1),
+        };
+        (*in_gap, *total, gap.to) = (*in_gap + count, *total + count, now);
+        (self.totals.last_error, self.failing) = (Some(cause.to_string()), true);
+    }
+
+    /// The entry that must be written before any other.
+    pub(crate) fn gap_entry(&self) -> Option<Entry> {
+        let (gap, timestamp) = (Some(self.unreported.clone()?), Some(Timestamp::now()));
+        Some(Entry { kind: Kind::Gap, timestamp, gap, error: self.totals.last_error.clone(), ..Entry::default() })
+    }
+
+    pub(crate) fn gap_written(&mut self) {
+        (self.unreported, self.failing) = (None, false);
+    }
+
+    pub(crate) fn health(&self) -> Health {
+        Health { ok: !self.failing, ..self.totals.clone() }
+    }
+}

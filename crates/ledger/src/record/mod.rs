@@ -1,0 +1,17 @@
+//! From what a framework did to a stored entry: complete it, mask it, fit it to a line, append it, wait for it.
+
+mod authority;
+mod conceal;
+mod fit;
+mod losses;
+mod meaning;
+mod options;
+mod recorder;
+mod sessions;
+
+pub use authority::{Credential, CredentialKind};
+pub(crate) use fit::cut_label;
+pub use losses::Health;
+pub use meaning::{Declaration, DeclaredOutcome, Observed, confirmation_id, new_attempt_id};
+pub use options::{Durability, OnFailure, Options, PerTool};
+pub use recorder::{Receipt, Recorder};

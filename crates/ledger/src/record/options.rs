@@ -1,0 +1,76 @@
+//! How a recorder behaves.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+
+use crate::{
+    Masking,
+    format::{Authority, SigningKey},
+};
+
+/// What a decision survives once it is acknowledged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Durability {
+    /// A power loss.
+    #[default]
+    Sync,
+    /// The death of the process. It is synced within a quarter of a second.
+    Write,
+}
+
+/// What happens when a decision cannot be stored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnFailure {
+    /// The caller gets an error, and does not act.
+    #[default]
+    Stop,
+    /// The caller goes on, and a `gap` entry later counts what was lost.
+    Continue,
+}
+
+/// A setting with a default, and exceptions by the tool's name.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PerTool<T: Default> {
+    pub default: T,
+    pub tools: HashMap<String, T>,
+}
+
+impl<T: Default> PerTool<T> {
+    pub fn get(&self, tool: Option<&str>) -> &T {
+        tool.and_then(|tool| self.tools.get(tool)).unwrap_or(&self.default)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Options {
+    pub durability: Durability,
+    pub on_failure: PerTool<OnFailure>,
+    /// The authority of tools whose own is unknown. `user-auth` with no principal means the entry's `user_id`.
+    pub authority: PerTool<Authority>,
+    pub record_model_rationale: bool,
+    pub mask: Masking,
+    /// A new segment begins once one has this many bytes.
+    pub segment_bytes: u64,
+    /// With `None`, the key that [`keys::load_or_create`](crate::keys::load_or_create) gives.
+    #[serde(skip)]
+    pub key: Option<SigningKey>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            durability: Durability::default(),
+            on_failure: PerTool::default(),
+            authority: PerTool::default(),
+            record_model_rationale: true,
+            mask: Masking::default(),
+            segment_bytes: 64 << 20,
+            key: None,
+        }
+    }
+}

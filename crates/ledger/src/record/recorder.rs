@@ -1,0 +1,368 @@
+//! The recorder: one for each ledger in a process, shared by its threads.
+
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, OnceLock},
+};
+
+use arc_swap::ArcSwap;
+use serde_json::Value;
+
+use super::{
+    Durability, Health, Observed, OnFailure, Options,
+    conceal::{conceal, withhold_arguments},
+    fit::fit,
+    losses::{Loss, Losses},
+    meaning,
+    sessions::Sessions,
+};
+use crate::{
+    Error, Result,
+    error::cannot,
+    format::{Decision, Entry, Kind, SigningKey, Status, digest, line::Unplaced},
+    keys, lock,
+    mask::Masker,
+    write::Stream,
+};
+
+const MAX_REMEMBERED_SETUPS: usize = 4096;
+
+/// Writes entries to a ledger directory. It may be used from any thread, and after a fork.
+///
+/// Nothing is created until the first entry. Dropping the recorder flushes it.
+pub struct Recorder {
+    directory: PathBuf,
+    options: Options,
+    masker: Masker,
+    key: OnceLock<SigningKey>,
+    /// Replaced without a lock, because a forked child may have inherited any lock held.
+    process: ArcSwap<Process>,
+}
+
+/// What a forked child must not share with its parent.
+#[derive(Default)]
+struct Process {
+    id: u32,
+    writer: Mutex<Writer>,
+    /// Held while a stream is created, so that the writer's lock never waits for the disk.
+    opening: Mutex<()>,
+    sessions: Mutex<Sessions>,
+}
+
+#[derive(Default)]
+struct Writer {
+    stream: Option<Arc<Stream>>,
+    losses: Losses,
+    /// The setups that the current segment holds. Each segment has its own, so that pruning orphans no entry.
+    setups: HashSet<(u32, String)>,
+}
+
+/// An entry that was appended, and may not be durable yet.
+pub struct Receipt {
+    /// As it was stored, after masking and cutting. Its `stream` is empty if it was lost.
+    pub entry: Entry,
+    stream: Option<Arc<Stream>>,
+    on_failure: OnFailure,
+    must_wait: bool,
+}
+
+impl Receipt {
+    /// Whether the caller must [`settle`](Recorder::settle) this before it acts.
+    pub fn must_wait(&self) -> bool {
+        self.must_wait
+    }
+}
+
+impl Recorder {
+    pub fn new(directory: impl AsRef<Path>, options: Options) -> Result<Self> {
+        let directory = std::path::absolute(&directory).map_err(cannot("use the directory", directory.as_ref()))?;
+        let key = match &options.key {
+            Some(key) => Some(key.clone()),
+            None => keys::check_outside(&directory).and_then(|()| keys::configured())?,
+        };
+        Ok(Self {
+            directory,
+            masker: Masker::new(&options.mask)?,
+            options,
+            key: key.map(OnceLock::from).unwrap_or_default(),
+            process: ArcSwap::from_pointee(Process { id: std::process::id(), ..Process::default() }),
+        })
+    }
+
+    pub fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    /// Stores an entry, and fills in what it lacks. On `Ok` a decision is as durable as the options ask, or it is
+    /// counted as lost under [`OnFailure::Continue`]. On `Err`, do not act on it.
+    ///
+    /// Only a decision fails for want of storage: once a tool has started, nothing is gained by an error.
+    pub fn record(&self, entry: Entry, observed: Observed) -> Result<Receipt> {
+        let receipt = self.append(entry, observed)?;
+        self.settle(&receipt).map(|()| receipt)
+    }
+
+    /// The first half of [`record`](Self::record). While [`is_open`](Self::is_open), it never waits for the disk.
+    pub fn append(&self, mut entry: Entry, observed: Observed) -> Result<Receipt> {
+        if matches!(entry.kind, Kind::Gap | Kind::Erasure | Kind::Prune) {
+            return Err(Error::Usage(format!("only the ledger itself writes entries of kind `{}`", entry.kind)));
+        }
+        let process = self.process();
+        let is_decision = entry.kind == Kind::Decision;
+        let on_failure = match is_decision && !observed.after_the_fact {
+            true => *self.options.on_failure.get(entry.tool.as_deref()),
+            false => OnFailure::Continue,
+        };
+        let line = self.prepare(&process, &mut entry, observed)?;
+        let stream = match self.write(&process, &line) {
+            Ok((stream, seq)) => {
+                (entry.stream, entry.seq) = (stream.name.clone(), seq);
+                Some(stream)
+            }
+            Err(error) => {
+                let stops = on_failure == OnFailure::Stop;
+                lock(&process.writer).losses.count(if stops { Loss::Stopped } else { Loss::Lost }, &error);
+                if stops { Err(error) } else { Ok(None) }?
+            }
+        };
+        let must_wait = stream.is_some() && is_decision && self.options.durability == Durability::Sync;
+        Ok(Receipt { entry, stream, on_failure, must_wait })
+    }
+
+    /// The second half of [`record`](Self::record): waits for the disk. All who wait at once share one sync.
+    pub fn settle(&self, receipt: &Receipt) -> Result<()> {
+        self.wait(receipt).or_else(|error| self.give_up(receipt, error))
+    }
+
+    /// [`settle`](Self::settle) for a caller with a deadline of its own, who then calls [`give_up`](Self::give_up).
+    pub fn wait(&self, receipt: &Receipt) -> Result<()> {
+        receipt.stream.iter().filter(|_| receipt.must_wait).try_for_each(|stream| stream.sync(receipt.entry.seq + 1))
+    }
+
+    /// Applies `on_failure` to an entry that was appended but is not acknowledged, as after a timeout.
+    /// A call that is stopped gets the outcome `not_started`, because its entry may be there.
+    pub fn give_up(&self, receipt: &Receipt, cause: Error) -> Result<()> {
+        let stops = receipt.on_failure == OnFailure::Stop;
+        // What a failed stream leaves unsynced is counted when it is replaced.
+        let counted = receipt.stream.as_ref().is_some_and(|stream| stream.failure().is_some());
+        let loss = if stops { Loss::Stopped } else { Loss::Unconfirmed(u64::from(!counted)) };
+        lock(&self.process().writer).losses.count(loss, &cause);
+        if stops && receipt.entry.decision == Some(Decision::ToolCall) {
+            self.append(receipt.entry.outcome(Status::NotStarted), Observed::default())?;
+        }
+        if stops { Err(cause) } else { Ok(()) }
+    }
+
+    /// Records a configuration unless the current segment holds it, and returns its `setup_id`.
+    pub fn setup(&self, mut entry: Entry) -> Result<String> {
+        entry.kind = Kind::Setup;
+        let identity = serde_json::json!([entry.framework, entry.app, entry.agent, entry.setup]);
+        let id = const_hex::encode(&digest(&identity).0.0[..8]);
+        let process = self.process();
+        let key = |writer: &Writer| Some((writer.stream.as_ref()?.segment(), id.clone()));
+        let writer = lock(&process.writer);
+        if key(&writer).is_some_and(|key| writer.setups.contains(&key)) {
+            return Ok(id);
+        }
+        drop(writer);
+        entry.setup_id = Some(id.clone());
+        if self.append(entry, Observed::default())?.stream.is_some() {
+            let mut writer = lock(&process.writer);
+            if writer.setups.len() >= MAX_REMEMBERED_SETUPS {
+                writer.setups.clear();
+            }
+            let key = key(&writer);
+            writer.setups.extend(key);
+        }
+        Ok(id)
+    }
+
+    /// Tells the recorder what a user or the application said. It is not stored: it only keeps those words from being
+    /// traced to a tool's result. A session's calls get `origins` only once this has been called for it.
+    pub fn hear(&self, session_id: &str, invocation_id: &str, said: &Value) {
+        lock(&self.process().sessions).update(session_id, |session| session.hear(invocation_id, said));
+    }
+
+    /// The newest invocation that [`hear`](Self::hear) was told of, while the session is remembered.
+    pub fn last_heard(&self, session_id: &str) -> Option<String> {
+        lock(&self.process().sessions).get(session_id)?.heard.clone()
+    }
+
+    /// Tells the recorder of a result that another process recorded. `call` is any entry about its call.
+    pub fn recall_result(&self, call: &Entry, result: &Value) {
+        let session_id = call.session_id.as_deref().unwrap_or_default();
+        lock(&self.process().sessions).update(session_id, |session| session.remember_result(call, result));
+    }
+
+    /// Has these exact credentials masked in the session's later entries.
+    pub fn conceal(&self, session_id: &str, secrets: Vec<String>) {
+        lock(&self.process().sessions).update(session_id, |session| session.remember_secrets(secrets, Vec::new()));
+    }
+
+    /// Whether a stream is ready for entries.
+    pub fn is_open(&self) -> bool {
+        lock(&self.process().writer).usable_stream().is_some()
+    }
+
+    /// Creates the stream, which the first entry otherwise does. It waits for the disk.
+    pub fn open(&self) -> Result<()> {
+        self.open_stream(&self.process()).map(drop)
+    }
+
+    /// On `Ok` every entry so far is synced and signed, and a `gap` entry counts those that were lost.
+    pub fn flush(&self) -> Result<()> {
+        let process = self.process();
+        let stream = lock(&process.writer).stream.clone();
+        let signed = stream.map_or(Ok(()), |stream| stream.checkpoint());
+        let mut writer = lock(&process.writer);
+        writer.usable_stream();
+        if writer.losses.gap_entry().is_none() {
+            return signed;
+        }
+        drop(writer);
+        let stream = self.open_stream(&process)?;
+        lock(&process.writer).write_gap(&stream)?;
+        stream.checkpoint().and(signed)
+    }
+
+    /// Flushes, and ends the stream. A later entry begins a new one.
+    pub fn close(&self) -> Result<()> {
+        let flushed = self.flush();
+        let process = self.process();
+        let mut writer = lock(&process.writer);
+        writer.setups.clear();
+        let stream = writer.stream.take();
+        drop(writer);
+        // Another thread may have appended since the flush.
+        flushed.and(stream.map_or(Ok(()), |stream| stream.checkpoint()))
+    }
+
+    pub fn health(&self) -> Health {
+        let process = self.process();
+        let mut writer = lock(&process.writer);
+        let (stream, mut health) = (writer.usable_stream(), writer.losses.health());
+        if let Some(stream) = stream {
+            (health.signed, health.synced, health.written) = (stream.signed(), stream.synced(), stream.written());
+            health.stream = Some(stream.name.clone());
+        }
+        health
+    }
+
+    fn process(&self) -> arc_swap::Guard<Arc<Process>> {
+        let (process, id) = (self.process.load(), std::process::id());
+        if process.id == id {
+            return process;
+        }
+        // The parent's state is never dropped here: its locks may be held, by threads that do not exist.
+        std::mem::forget(Arc::clone(&process));
+        self.process.compare_and_swap(&process, Arc::new(Process { id, ..Process::default() }));
+        self.process.load()
+    }
+
+    fn key(&self) -> Result<&SigningKey> {
+        match self.key.get() {
+            Some(key) => Ok(key),
+            None => keys::load_or_create().map(|key| self.key.get_or_init(|| key)),
+        }
+    }
+
+    /// Completes, masks and serialises the entry.
+    fn prepare(&self, process: &Process, entry: &mut Entry, observed: Observed) -> Result<Unplaced> {
+        let Observed { declared, credential, mut secrets, mut handed_args, mut result, invented_tool, .. } = observed;
+        if let Some(credential) = credential {
+            secrets.extend(credential.secret.clone());
+            let fingerprint = |secret: &str| Some(self.key().ok()?.fingerprint(secret));
+            entry.authority = Some(credential.authority(entry.user_id.as_deref(), fingerprint));
+        }
+        entry.cut.clear();
+        meaning::complete(entry, declared, &self.options);
+        entry.validate()?;
+
+        let keeps_no_args = entry.tool.as_ref().is_some_and(|tool| self.options.mask.no_args.contains(tool));
+        let withheld = if keeps_no_args { withhold_arguments(entry, &mut handed_args) } else { Vec::new() };
+        let session_id = entry.session_id.clone().unwrap_or_default();
+        let mut sessions = lock(&process.sessions);
+        if !secrets.is_empty() || !withheld.is_empty() {
+            sessions.update(&session_id, |session| session.remember_secrets(secrets, withheld));
+        }
+        let known = sessions.get(&session_id).map(|session| session.secrets.clone());
+        drop(sessions);
+
+        let none = Default::default();
+        let learnt = conceal(entry, handed_args, &mut result, &self.masker, known.as_deref().unwrap_or(&none));
+        if known.is_some() || !learnt.is_empty() {
+            drop(known);
+            lock(&process.sessions).update(&session_id, |session| {
+                session.remember_secrets(Vec::new(), learnt);
+                result.iter().for_each(|result| session.remember_result(entry, result));
+                if let Some(args) = entry.args.as_ref().filter(|_| entry.origins.is_empty()) {
+                    entry.origins = session.origins(args);
+                }
+            });
+        }
+        let is_identifier = |name: &str| name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-.:/".contains(&b));
+        Ok(fit(entry, !invented_tool && entry.tool.as_deref().is_none_or(is_identifier)))
+    }
+
+    fn write(&self, process: &Process, line: &Unplaced) -> Result<(Arc<Stream>, u64)> {
+        let mut writer = lock(&process.writer);
+        let stream = match writer.usable_stream() {
+            Some(stream) => stream,
+            None => {
+                drop(writer);
+                let stream = self.open_stream(process)?;
+                writer = lock(&process.writer);
+                if !writer.stream.as_ref().is_some_and(|current| Arc::ptr_eq(current, &stream)) {
+                    // Closed in between: it would never be signed.
+                    drop(writer);
+                    return self.write(process, line);
+                }
+                stream
+            }
+        };
+        writer.write_gap(&stream)?;
+        stream.append(line).map(|seq| (stream, seq))
+    }
+
+    fn open_stream(&self, process: &Process) -> Result<Arc<Stream>> {
+        let _opening = lock(&process.opening);
+        if let Some(stream) = lock(&process.writer).usable_stream() {
+            return Ok(stream);
+        }
+        let stream = Stream::create(&self.directory, "", self.key()?.clone(), self.options.segment_bytes)?;
+        lock(&process.writer).stream = Some(stream.clone());
+        Ok(stream)
+    }
+}
+
+impl Writer {
+    /// The current stream. One that failed or was deleted is let go, and what it left unsynced is counted.
+    fn usable_stream(&mut self) -> Option<Arc<Stream>> {
+        if let Some(stream) = self.stream.take_if(|stream| !stream.is_usable()) {
+            self.setups.clear();
+            if let Some(cause) = stream.failure() {
+                self.losses.count(Loss::Unconfirmed(stream.written() - stream.synced()), cause);
+                // What it did sync is still to be signed, and not on this thread.
+                let _ = std::thread::Builder::new().spawn(move || stream.checkpoint());
+            }
+        }
+        self.stream.clone()
+    }
+
+    fn write_gap(&mut self, stream: &Arc<Stream>) -> Result<()> {
+        if let Some(mut gap) = self.losses.gap_entry() {
+            stream.append(&fit(&mut gap, true))?;
+            self.losses.gap_written();
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        if let Err(error) = self.flush() {
+            log::error!("the decision ledger was not flushed: {error}");
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! What the recorder remembers of recent sessions, in bounded memory: their secrets, and where values came from.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use hashlink::LinkedHashMap;
+use memchr::memmem::Finder;
+use serde_json::Value;
+
+use crate::{
+    MASKED,
+    format::{Entry, Origin},
+    mask::{Path, Secrets},
+};
+
+const MAX_SESSIONS: usize = 512;
+const MAX_TOTAL_BYTES: usize = 32 << 20;
+/// For each session, of the user's words and of tool results.
+const MAX_TEXT_BYTES: usize = 128 << 10;
+const MAX_TEXTS: usize = 256;
+const MAX_SECRETS: usize = 64;
+/// Shorter values turn up anywhere by chance.
+const MIN_TRACED_BYTES: usize = 8;
+/// For each call.
+const MAX_TRACED_VALUES: usize = 32;
+
+/// Least recently used first.
+#[derive(Default)]
+pub(crate) struct Sessions {
+    sessions: LinkedHashMap<String, Session>,
+    bytes: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Session {
+    pub(crate) secrets: Arc<Secrets>,
+    /// The newest invocation whose user message was heard. Until there is one, nothing can be said of origins.
+    pub(crate) heard: Option<String>,
+    said: Texts<()>,
+    results: Texts<Origin>,
+}
+
+/// Oldest first.
+struct Texts<T> {
+    texts: VecDeque<(String, T)>,
+    bytes: usize,
+}
+
+impl<T> Default for Texts<T> {
+    fn default() -> Self {
+        Self { texts: VecDeque::new(), bytes: 0 }
+    }
+}
+
+impl<T> Texts<T> {
+    fn push(&mut self, text: String, source: T) {
+        self.bytes += text.len();
+        self.texts.push_back((text, source));
+        while self.bytes > MAX_TEXT_BYTES || self.texts.len() > MAX_TEXTS {
+            self.bytes -= self.texts.pop_front().map_or(0, |(text, _)| text.len());
+        }
+    }
+
+    fn first_with(&self, needle: &Finder<'_>) -> Option<&T> {
+        self.texts.iter().find(|(text, _)| needle.find(text.as_bytes()).is_some()).map(|(_, source)| source)
+    }
+}
+
+impl Sessions {
+    pub(crate) fn get(&self, id: &str) -> Option<&Session> {
+        self.sessions.get(id)
+    }
+
+    pub(crate) fn update(&mut self, id: &str, change: impl FnOnce(&mut Session)) {
+        let session = match self.sessions.to_back(id) {
+            Some(session) => session,
+            None => self.sessions.entry(id.into()).or_insert_with(Session::default),
+        };
+        self.bytes -= session.bytes();
+        change(session);
+        self.bytes += session.bytes();
+        while self.sessions.len() > MAX_SESSIONS || self.bytes > MAX_TOTAL_BYTES {
+            self.bytes -= self.sessions.pop_front().map_or(0, |(_, session)| session.bytes());
+        }
+    }
+}
+
+impl Session {
+    fn bytes(&self) -> usize {
+        self.said.bytes + self.results.bytes
+    }
+
+    pub(crate) fn remember_secrets(&mut self, handled: Vec<String>, learnt: Vec<String>) {
+        let remember = |known: &mut Vec<String>, new: Vec<String>| {
+            known.retain(|secret| !new.contains(secret));
+            known.drain(..known.len().min((known.len() + new.len()).saturating_sub(MAX_SECRETS)));
+            known.extend(new);
+        };
+        let secrets = Arc::make_mut(&mut self.secrets);
+        remember(&mut secrets.handled, handled);
+        remember(&mut secrets.learnt, learnt);
+    }
+
+    pub(crate) fn hear(&mut self, invocation_id: &str, said: &Value) {
+        self.heard = Some(invocation_id.into());
+        let text = text_of(said);
+        if text.len() >= MIN_TRACED_BYTES && !self.said.texts.iter().any(|(known, ())| *known == text) {
+            self.said.push(text, ());
+        }
+    }
+
+    /// `call` is any entry about the call that gave the result.
+    pub(crate) fn remember_result(&mut self, call: &Entry, result: &Value) {
+        let text = text_of(result);
+        if text.len() >= MIN_TRACED_BYTES {
+            let (tool, invocation_id) = (call.tool.clone(), call.invocation_id.clone());
+            self.results.push(text, Origin { argument: String::new(), tool, invocation_id, step: call.step });
+        }
+    }
+
+    /// The arguments that appear in an earlier result and in nothing that the user said.
+    pub(crate) fn origins(&self, args: &Value) -> Vec<Origin> {
+        let (mut origins, mut traced) = (Vec::new(), 0);
+        if self.heard.is_none() || self.results.texts.is_empty() {
+            return origins;
+        }
+        visit_strings(args, &Path::Field(""), &mut |path, text| {
+            if (MIN_TRACED_BYTES..=MAX_TEXT_BYTES).contains(&text.len()) && text != MASKED {
+                traced += 1;
+                let needle = Finder::new(text);
+                let source = self.results.first_with(&needle).filter(|_| self.said.first_with(&needle).is_none());
+                origins.extend(source.map(|source| Origin { argument: path.to_string(), ..source.clone() }));
+            }
+            traced < MAX_TRACED_VALUES
+        });
+        origins
+    }
+}
+
+/// The strings of a value, joined, up to the limit.
+fn text_of(value: &Value) -> String {
+    let mut joined = String::new();
+    visit_strings(value, &Path::Field(""), &mut |_, text| {
+        joined.extend([&text[..text.floor_char_boundary(MAX_TEXT_BYTES - joined.len() - 1)], "\0"]);
+        joined.len() < MAX_TEXT_BYTES
+    });
+    joined.shrink_to_fit();
+    joined
+}
+
+/// Stops once `visit` returns false.
+fn visit_strings(value: &Value, path: &Path<'_>, visit: &mut impl FnMut(&Path<'_>, &str) -> bool) -> bool {
+    match value {
+        Value::String(text) => visit(path, text),
+        Value::Array(items) => {
+            items.iter().enumerate().all(|(at, item)| visit_strings(item, &Path::Index(path, at), visit))
+        }
+        Value::Object(members) => {
+            members.iter().all(|(key, member)| visit_strings(member, &Path::Key(path, key), visit))
+        }
+        _ => true,
+    }
+}

@@ -1,0 +1,240 @@
+//! The writer of one stream. Entries are written, then synced, then signed; each step may lag the one before.
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, Weak},
+    thread,
+    time::{Duration, Instant},
+};
+
+use super::files::*;
+use crate::{
+    Error, Result,
+    error::cannot,
+    format::{
+        Checkpoint, Hash, SigningKey, Timestamp,
+        line::{Position, Unplaced},
+        merkle::Tree,
+    },
+    lock,
+};
+
+/// An entry is synced and signed about this long after it is written, if nobody asks sooner.
+const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(250);
+/// The signing thread ends after this many intervals with nothing to sign.
+const IDLE_INTERVALS: u32 = 40;
+/// After a pause this long, an append first checks that the segment was not deleted.
+const PAUSE: Duration = Duration::from_millis(1);
+
+pub(crate) struct Stream {
+    pub(crate) name: String,
+    directory: PathBuf,
+    key: SigningKey,
+    segment_bytes: u64,
+    /// Locked for as long as the stream may grow, which tells readers that its writer is alive.
+    _alive: File,
+    log: Mutex<Log>,
+    durable: Mutex<Durable>,
+    durable_changed: Condvar,
+    /// The size of the checkpoint on disk.
+    signed: Mutex<u64>,
+    /// Held while the checkpoint is replaced.
+    signing: Mutex<()>,
+    /// Why the stream takes no more entries. After a failed sync nobody knows what the file holds.
+    abandoned: OnceLock<Error>,
+}
+
+struct Log {
+    file: Arc<File>,
+    segment: u32,
+    bytes: u64,
+    /// Full segments that are not synced yet.
+    rotated: Vec<Arc<File>>,
+    tree: Tree,
+    prev: Option<Hash>,
+    line: Vec<u8>,
+    last_append: Instant,
+    has_signer: bool,
+}
+
+#[derive(Default)]
+struct Durable {
+    tree: Tree,
+    syncing: bool,
+}
+
+impl Stream {
+    /// On `Ok` the stream and its empty checkpoint are durable.
+    pub(crate) fn create(ledger: &Path, suffix: &str, key: SigningKey, segment_bytes: u64) -> Result<Arc<Self>> {
+        let started = Timestamp::now().instant().strftime("%Y%m%dT%H%M%SZ");
+        let name = format!("{started}-{}{suffix}", const_hex::encode(crate::random::<8>()));
+        let directory = ledger.join(&name);
+        create_ledger(ledger).map_err(cannot("create the ledger", ledger))?;
+        let open = || -> Result<_> {
+            let created = create_private_directories(&directory).and_then(|()| File::open(&directory));
+            let alive = created.map_err(cannot("create", &directory))?;
+            // Some network volumes have no locks. Their readers then cannot tell that a writer is alive.
+            let _ = alive.try_lock();
+            let file = create_segment(&directory, 1)?;
+            replace_checkpoint(&directory, &Checkpoint::of(&name, &Tree::default()).sign(&key))?;
+            Ok((alive, file))
+        };
+        let (alive, file) = open().inspect_err(|_| drop(fs::remove_dir_all(&directory)))?;
+        let log = Log {
+            file: Arc::new(file),
+            segment: 1,
+            bytes: 0,
+            rotated: Vec::new(),
+            tree: Tree::default(),
+            prev: None,
+            line: Vec::new(),
+            last_append: Instant::now(),
+            has_signer: false,
+        };
+        Ok(Arc::new(Self {
+            name,
+            directory,
+            key,
+            segment_bytes,
+            _alive: alive,
+            log: Mutex::new(log),
+            durable: Mutex::default(),
+            durable_changed: Condvar::new(),
+            signed: Mutex::default(),
+            signing: Mutex::default(),
+            abandoned: OnceLock::new(),
+        }))
+    }
+
+    /// Whether the stream takes entries: it has not failed, and nobody deleted it.
+    pub(crate) fn is_usable(&self) -> bool {
+        let log = lock(&self.log);
+        self.abandoned.get().is_none() && (log.last_append.elapsed() < PAUSE || check_linked(&log.file).is_ok())
+    }
+
+    /// On `Ok` the entry survives the death of this process, and has the returned `seq`. On `Err` it is not there.
+    /// It never waits for the disk.
+    pub(crate) fn append(self: &Arc<Self>, entry: &Unplaced) -> Result<u64> {
+        let log = &mut *lock(&self.log);
+        self.abandoned.get().cloned().map_or(Ok(()), Err)?;
+        if log.bytes >= self.segment_bytes {
+            let next = Arc::new(create_segment(&self.directory, log.segment + 1)?);
+            log.rotated.push(std::mem::replace(&mut log.file, next));
+            (log.segment, log.bytes) = (log.segment + 1, 0);
+        }
+        let seq = log.tree.size();
+        log.line.clear();
+        let leaf = entry.place(Position { stream: &self.name, seq, prev: log.prev }, &mut log.line);
+        if let Err(error) = (&*log.file).write_all(&log.line) {
+            let error = cannot("write", &segment_path(&self.directory, log.segment))(error);
+            // Nothing may follow a part of a line.
+            if log.file.set_len(log.bytes).is_err() {
+                self.abandoned.get_or_init(|| error.clone());
+            }
+            return Err(error);
+        }
+        log.tree.push(leaf);
+        (log.prev, log.bytes, log.last_append) = (Some(leaf), log.bytes + log.line.len() as u64, Instant::now());
+        if !log.has_signer {
+            let stream = Arc::downgrade(self);
+            let signer = thread::Builder::new().name("ledger-signer".into());
+            log.has_signer = signer.spawn(move || sign_while_busy(&stream)).is_ok();
+        }
+        Ok(seq)
+    }
+
+    /// On `Ok` the first `size` entries survive a power loss. All who wait share one sync.
+    pub(crate) fn sync(&self, size: u64) -> Result<()> {
+        let waiting = |durable: &mut Durable| durable.syncing && durable.tree.size() < size;
+        let durable = self.durable_changed.wait_while(lock(&self.durable), waiting);
+        let mut durable = durable.unwrap_or_else(PoisonError::into_inner);
+        if durable.tree.size() >= size {
+            return Ok(());
+        }
+        self.abandoned.get().cloned().map_or(Ok(()), Err)?;
+        durable.syncing = true;
+        drop(durable);
+
+        let synced = self.sync_written().map_err(cannot("sync", &self.directory));
+        let synced = synced.inspect_err(|error| _ = self.abandoned.get_or_init(|| error.clone()));
+        let mut durable = lock(&self.durable);
+        durable.syncing = false;
+        let synced = synced.map(|tree| durable.tree = tree);
+        drop(durable);
+        self.durable_changed.notify_all();
+        synced
+    }
+
+    fn sync_written(&self) -> io::Result<Tree> {
+        let mut log = lock(&self.log);
+        let (rotated, file, tree) = (std::mem::take(&mut log.rotated), log.file.clone(), log.tree.clone());
+        drop(log);
+        rotated.iter().chain([&file]).try_for_each(|segment| segment.sync_data())?;
+        if !rotated.is_empty() {
+            sync_directory(&self.directory)?;
+        }
+        check_linked(&file).map(|()| tree)
+    }
+
+    /// On `Ok` everything written so far is synced and signed. After a failed sync, what was synced is still signed.
+    pub(crate) fn checkpoint(&self) -> Result<()> {
+        let synced = self.sync(self.written());
+        let _signing = lock(&self.signing);
+        let tree = lock(&self.durable).tree.clone();
+        if tree.size() > self.signed() {
+            replace_checkpoint(&self.directory, &Checkpoint::of(&self.name, &tree).sign(&self.key))?;
+            *lock(&self.signed) = tree.size();
+        }
+        synced
+    }
+
+    pub(crate) fn segment(&self) -> u32 {
+        lock(&self.log).segment
+    }
+
+    pub(crate) fn written(&self) -> u64 {
+        lock(&self.log).tree.size()
+    }
+
+    pub(crate) fn synced(&self) -> u64 {
+        lock(&self.durable).tree.size()
+    }
+
+    pub(crate) fn signed(&self) -> u64 {
+        *lock(&self.signed)
+    }
+
+    pub(crate) fn failure(&self) -> Option<&Error> {
+        self.abandoned.get()
+    }
+}
+
+fn check_linked(file: &File) -> io::Result<()> {
+    if file.metadata()?.nlink() > 0 { Ok(()) } else { Err(io::Error::other("the stream was deleted")) }
+}
+
+fn sign_while_busy(stream: &Weak<Stream>) {
+    let (mut idle, mut warned) = (0, false);
+    loop {
+        thread::sleep(CHECKPOINT_INTERVAL);
+        let Some(stream) = stream.upgrade() else { return };
+        let mut log = lock(&stream.log);
+        idle = if log.tree.size() > stream.signed() { 0 } else { idle + 1 };
+        log.has_signer = idle < IDLE_INTERVALS;
+        drop(log);
+        if idle >= IDLE_INTERVALS {
+            return;
+        }
+        if let Err(error) = stream.checkpoint() {
+            if !std::mem::replace(&mut warned, true) {
+                log::warn!("recent entries are not signed: {error}");
+            }
+            if stream.failure().is_some() {
+                return;
+            }
+        }
+    }
+}
