@@ -1,0 +1,133 @@
+use std::{fs, io::Write};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use decision_ledger::{
+    Verification,
+    format::{SignedCheckpoint, for_terminal, verify::Cause},
+    verify,
+};
+use serde_json::json;
+
+use crate::{
+    Answer,
+    arguments::{Keys, Shared},
+    output::{BAD, GOOD, NOTICE, Output, counted, progress},
+};
+
+/// Check that nothing was changed, removed or cut off
+#[derive(Args)]
+#[command(after_help = "Examples:
+  decision-ledger verify
+  decision-ledger verify --ledger copy/ --key worker.pub --against checkpoints.txt")]
+pub struct Verify {
+    #[command(flatten)]
+    keys: Keys,
+    /// Also hold the ledger against the checkpoints in this file, which shows a rollback or a deleted stream
+    #[arg(long, value_name = "FILE")]
+    against: Vec<String>,
+    /// Also fail for unsigned entries and incomplete erasures, which an honest crash can leave
+    #[arg(long)]
+    strict: bool,
+}
+
+impl Verify {
+    pub fn run(self, shared: &Shared, out: &mut Output) -> Result<Answer> {
+        let mut trust = self.keys.trust()?;
+        for source in &self.against {
+            trust.against.extend(read_checkpoints(source).with_context(|| format!("cannot use --against {source}"))?);
+        }
+        let snapshot = shared.snapshot()?;
+        let bar = progress("verifying", snapshot.bytes());
+        let verification = verify(&snapshot, &trust, |_| true, |bytes| bar.inc(bytes))?;
+        drop(bar);
+        let passed = verification.passed() && !(self.strict && verification.problems().next().is_some());
+        if out.json {
+            print_json(&verification, passed, out)?;
+        } else {
+            print_problems(&verification, out)?;
+            print_summary(&verification, passed, out)?;
+        }
+        Ok(if passed { Answer::Yes } else { Answer::No })
+    }
+}
+
+fn read_checkpoints(path: &str) -> Result<Vec<SignedCheckpoint>> {
+    let checkpoints = SignedCheckpoint::parse_all(&fs::read_to_string(path)?)?;
+    ensure!(!checkpoints.is_empty(), "it holds no checkpoint; `decision-ledger checkpoint` prints them");
+    Ok(checkpoints)
+}
+
+fn unwitnessed(verification: &Verification) -> u64 {
+    verification.total(|stream| u64::from(stream.witnessed == 0))
+}
+
+fn print_json(verification: &Verification, passed: bool, out: &mut Output) -> Result<()> {
+    verification.problems().try_for_each(|problem| out.json_line(problem))?;
+    Ok(out.json_line(&json!({
+        "passed": passed,
+        "streams": verification.streams.len(),
+        "entries": verification.total(|stream| stream.entries),
+        "faults": verification.total(|stream| stream.faults),
+        "unsigned": verification.total(|stream| stream.unsigned),
+        "erased": verification.total(|stream| stream.erased),
+        "pruned": verification.total(|stream| stream.pruned),
+        "streams_without_outside_checkpoint": unwitnessed(verification),
+    }))?)
+}
+
+fn print_problems(verification: &Verification, out: &mut Output) -> Result<()> {
+    for stream in &verification.streams {
+        for problem in &stream.problems {
+            let style = out.style(if problem.cause.is_fault() { BAD } else { NOTICE });
+            let is_consistent = problem.cause == Cause::SignerNotTrusted && stream.is_consistent();
+            let cause =
+                format!("{}{}", if is_consistent { "consistent, " } else { "" }, problem.cause).replace('_', " ");
+            let entry = problem.seq.map(|seq| format!(", entry {seq}")).unwrap_or_default();
+            let (name, detail) = (for_terminal(&stream.stream), for_terminal(&problem.detail));
+            writeln!(out, "{style}{cause}{style:#}: stream {name}{entry}: {detail}")?;
+        }
+        let listed = stream.problems.iter().filter(|problem| problem.cause.is_fault()).count() as u64;
+        if stream.faults > listed {
+            writeln!(out, "… and {} more in that stream", stream.faults - listed)?;
+        }
+    }
+    Ok(())
+}
+
+fn print_summary(verification: &Verification, passed: bool, out: &mut Output) -> Result<()> {
+    let entries = counted(verification.total(|stream| stream.entries), "entry", "entries");
+    let streams = counted(verification.streams.len() as u64, "stream", "streams");
+    let mut summary = format!("{entries} in {streams}");
+    for (count, what) in [
+        (verification.total(|stream| stream.unsigned), "unsigned"),
+        (verification.total(|stream| stream.erased), "erased on purpose"),
+        (verification.total(|stream| stream.pruned), "more pruned on purpose"),
+    ] {
+        summary.extend((count > 0).then(|| format!(", {count} {what}")));
+    }
+    let (good, bad) = (out.style(GOOD), out.style(BAD));
+    match verification.total(|stream| stream.faults) {
+        0 if passed => writeln!(out, "{good}verified{good:#}: {summary}")?,
+        0 if !verification.passed() => {
+            writeln!(out, "{bad}failed{bad:#}: the ledger is empty, so there is nothing to verify")?
+        }
+        0 => writeln!(out, "{bad}failed{bad:#} under --strict: {summary}")?,
+        faults => writeln!(out, "{bad}failed{bad:#}: {}; {summary}", counted(faults, "fault", "faults"))?,
+    }
+    let has = |cause| verification.problems().any(|problem| problem.cause == cause);
+    if has(Cause::SignerNotTrusted) {
+        writeln!(out, "help: if that key is yours, give its public half with --key")?;
+    }
+    if has(Cause::ErasureIncomplete) {
+        writeln!(out, "help: run the erase or the prune again to finish it")?;
+    }
+    let unwitnessed = counted(unwitnessed(verification), "stream", "streams");
+    if passed && verification.streams.iter().any(|stream| stream.witnessed == 0) {
+        writeln!(
+            out,
+            "completeness not checked for {unwitnessed}: a rollback or a deleted stream shows only with --against"
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,57 @@
+//! The `decision-ledger` command, as a library so that the Python package can carry it.
+
+mod arguments;
+mod commands;
+mod output;
+
+use std::{ffi::OsString, io};
+
+use clap::Parser;
+
+use crate::{commands::Command, output::Output};
+
+/// Shows what an AI agent decided, and checks that the record is intact.
+#[derive(Parser)]
+#[command(name = "decision-ledger", bin_name = "decision-ledger", version, max_term_width = 100)]
+#[command(after_help = "Exit status: 0 fine, 1 the answer is no (tampering, findings), 2 could not run.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    shared: arguments::Shared,
+}
+
+/// How a command that could run ended.
+#[derive(Clone, Copy, PartialEq)]
+enum Answer {
+    Yes,
+    No,
+}
+
+/// Runs the command line, whose first word is the program's name, and returns the exit status.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let cli = match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli,
+        Err(usage) => {
+            let _ = usage.print();
+            return if usage.use_stderr() { 2 } else { 0 };
+        }
+    };
+    output::log_to_stderr();
+    let mut out = Output::new(cli.shared.json);
+    let answer = cli.command.run(&cli.shared, &mut out);
+    let flushed = io::Write::flush(&mut out);
+    let is_closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+    match answer.and_then(|answer| {
+        Ok(flushed.or_else(|e| if is_closed_pipe(&e) { Ok(()) } else { Err(e) }).map(|()| answer)?)
+    }) {
+        Ok(Answer::Yes) => 0,
+        Ok(Answer::No) => 1,
+        // As if SIGPIPE had ended it: quiet, and never mistaken for a pass.
+        Err(error) if error.downcast_ref().is_some_and(is_closed_pipe) => 141,
+        Err(error) => {
+            output::print_error(&error);
+            2
+        }
+    }
+}

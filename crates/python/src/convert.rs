@@ -1,0 +1,120 @@
+//! Between Python's dicts and Rust's structs.
+
+use pyo3::{
+    IntoPyObjectExt,
+    exceptions::PyValueError,
+    prelude::*,
+    types::{PyDict, PyList, PyString},
+};
+use serde::{
+    Serialize,
+    de::{self, DeserializeOwned, IntoDeserializer, Visitor, value::MapDeserializer},
+    forward_to_deserialize_any,
+};
+use serde_json::{Error, Value};
+
+use crate::values::to_json;
+
+/// Reads a struct from a dict. The error names the field, and what it could have been.
+pub fn from_python<T: DeserializeOwned>(object: &Bound<'_, PyAny>) -> PyResult<T> {
+    T::deserialize(Source(object.clone())).or_else(|_| {
+        // Keeping track of the path costs time, so it is done only on a second reading.
+        serde_path_to_error::deserialize(Source(object.clone()))
+            .map_err(|error| PyValueError::new_err(error.to_string()))
+    })
+}
+
+pub fn to_python<'py>(py: Python<'py>, value: &impl Serialize) -> PyResult<Bound<'py, PyAny>> {
+    json_to_python(py, &serde_json::to_value(value).map_err(|error| PyValueError::new_err(error.to_string()))?)
+}
+
+pub fn json_to_python<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAny>> {
+    match value {
+        Value::Null => Ok(py.None().into_bound(py)),
+        Value::Bool(flag) => flag.into_bound_py_any(py),
+        Value::Number(number) => match number.as_i128() {
+            Some(integer) => integer.into_bound_py_any(py),
+            None => number.as_f64().into_bound_py_any(py),
+        },
+        Value::String(text) => text.into_bound_py_any(py),
+        Value::Array(items) => {
+            items.iter().map(|item| json_to_python(py, item)).collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
+        }
+        Value::Object(members) => {
+            let dict = PyDict::new(py);
+            members.iter().try_for_each(|(key, member)| dict.set_item(key, json_to_python(py, member)?))?;
+            Ok(dict.into_any())
+        }
+    }
+}
+
+/// Reads structs and strings straight from Python, and anything else through [`to_json`].
+struct Source<'py>(Bound<'py, PyAny>);
+
+impl<'de> IntoDeserializer<'de, Error> for Source<'_> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}
+
+impl<'de> de::Deserializer<'de> for Source<'_> {
+    type Error = Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.0.cast::<PyString>() {
+            Ok(text) => visitor.visit_str(&text.to_string_lossy()),
+            Err(_) => to_json(&self.0).deserialize_any(visitor),
+        }
+    }
+
+    /// Applications have ids that are numbers or UUIDs.
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match to_json(&self.0) {
+            Value::Number(number) => visitor.visit_string(number.to_string()),
+            other => other.deserialize_string(visitor),
+        }
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if self.0.is_none() { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.0.cast::<PyList>() {
+            Ok(list) => visitor.visit_seq(de::value::SeqDeserializer::new(list.iter().map(Source))),
+            Err(_) => self.deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Error> {
+        let Ok(dict) = self.0.cast::<PyDict>() else {
+            let kind = self.0.get_type().name().map(|name| name.to_string()).unwrap_or_default();
+            return Err(de::Error::invalid_type(de::Unexpected::Other(&kind), &"a dict"));
+        };
+        let members = dict.copy().map_err(de::Error::custom)?;
+        visitor.visit_map(MapDeserializer::new(members.iter().map(|(key, member)| (Source(key), Source(member)))))
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        variants: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        match self.0.cast::<PyString>() {
+            Ok(word) => visitor.visit_enum(word.to_string_lossy().into_deserializer()),
+            Err(_) => Err(de::Error::unknown_variant(&to_json(&self.0).to_string(), variants)),
+        }
+    }
+
+    forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str bytes byte_buf unit unit_struct tuple tuple_struct map
+        identifier ignored_any
+    }
+}

@@ -1,0 +1,45 @@
+//! The native half of the Python package. It converts values, lets go of the GIL while it waits, and calls Rust.
+
+mod background;
+mod convert;
+mod errors;
+mod logging;
+mod reading;
+mod recorder;
+mod values;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    use std::ffi::OsString;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{
+        background::Pending,
+        errors::LedgerError,
+        reading::read_entries,
+        recorder::{Receipt, Recorder},
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pyfunction]
+    fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+        py.detach(|| decision_ledger_cli::run(arguments))
+    }
+
+    #[pyfunction]
+    fn new_attempt_id() -> String {
+        decision_ledger::new_attempt_id()
+    }
+
+    #[pyfunction]
+    fn confirmation_id(parts: [Bound<'_, pyo3::types::PyString>; 3]) -> String {
+        let [session_id, invocation_id, request_id] = parts.each_ref().map(|part| part.to_string_lossy());
+        decision_ledger::confirmation_id(&session_id, &invocation_id, &request_id)
+    }
+}

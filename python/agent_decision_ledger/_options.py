@@ -1,0 +1,70 @@
+"""The options that every door to the ledger takes, and their form for Rust, which validates them."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, NamedTuple, TypedDict, TypeVar
+
+AuthorityMode = Literal["agent-auth", "user-auth", "unknown"]
+OnFailure = Literal["stop", "continue"]
+T = TypeVar("T")
+
+
+class Authority(NamedTuple):
+    """Under whose authority a tool runs, as the application states it.
+
+    With `"user-auth"` and no principal, the principal is the session's user.
+    """
+
+    mode: AuthorityMode
+    principal: str | None = None
+    scopes: Iterable[str] = ()
+
+
+class LedgerOptions(TypedDict, total=False):
+    """A mapping gives a value for each tool by name, and `"*"` is for the others."""
+
+    durability: Literal["sync", "write"]
+    """`"sync"` (default): a decision survives a power loss. `"write"`: it survives the death of the process."""
+    on_failure: OnFailure | Mapping[str, OnFailure]
+    """When a decision cannot be stored: `"stop"` (default) raises; `"continue"` goes on, and leaves a `gap` entry."""
+    timeout: float
+    """Seconds to wait for storage before `on_failure` applies. Default: 30."""
+    authority: Authority | AuthorityMode | Mapping[str, Authority | AuthorityMode]
+    """For tools whose authority the framework does not show."""
+    record_model_rationale: bool
+    """Whether to keep the model's words, which are always marked untrusted. Default: true."""
+    mask_names: Iterable[str]
+    """More names whose values are secret."""
+    mask_patterns: Iterable[str]
+    """Regular expressions whose matches are secret, in the syntax of Rust's `regex` crate."""
+    no_args: Iterable[str]
+    """Tools whose arguments are not kept at all."""
+    segment_bytes: int
+    """A new file begins once one is this large. Default: 64 MiB."""
+
+
+def for_rust(options: LedgerOptions) -> dict[str, Any]:
+    """Plain values, which can be pickled."""
+    if unknown := options.keys() - LedgerOptions.__optional_keys__:
+        raise TypeError(f"there is no option {min(unknown)!r}; use {', '.join(LedgerOptions.__annotations__)}")
+    native: dict[str, Any] = dict(options)
+    native["on_failure"] = _per_tool(options.get("on_failure", "stop"), lambda choice: choice)
+    native["authority"] = _per_tool(options.get("authority", "unknown"), _authority)
+    names = {"names": "mask_names", "patterns": "mask_patterns", "no_args": "no_args"}
+    native["mask"] = {field: _strings(native.pop(option, ())) for field, option in names.items()}
+    return native
+
+
+def _per_tool(value: T | Mapping[str, T], convert: Callable[[T], object]) -> dict[str, Any]:
+    tools = {tool: convert(one) for tool, one in (value if isinstance(value, Mapping) else {"*": value}).items()}
+    return {"default": tools.pop("*"), "tools": tools} if "*" in tools else {"tools": tools}
+
+
+def _authority(authority: Any) -> object:
+    if isinstance(authority, Authority):
+        return {**authority._asdict(), "scopes": _strings(authority.scopes)}
+    return authority if isinstance(authority, dict) else {"mode": authority}
+
+
+def _strings(values: Iterable[Any]) -> list[Any]:
+    """A lone string is one value, and a compiled pattern is its source."""
+    return [values] if isinstance(values, str) else [getattr(value, "pattern", value) for value in values]
