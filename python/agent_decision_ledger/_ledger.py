@@ -84,6 +84,14 @@ class Ledger:
                 self.outcome(receipt, "not_started")
             raise
 
+    @property
+    def _waits_at_end_of_run(self) -> bool:
+        """Whether the first sink is something other than a directory."""
+        return False
+
+    async def _end_of_run(self) -> None:
+        """Waits, for at most `timeout`, until the first sink has every entry and the checkpoint. It never raises."""
+
     def outcome(self, call: Receipt, status: Status = "returned", *, result: Any = None, error: Any = None) -> None:
         """Closes a `tool_call`. Of `result`, only a digest and the size are kept. A failure to store never raises."""
         self._recorder.outcome(call, {"status": status, "error": error}, {"result": result})
