@@ -1,0 +1,1 @@
+//! Blocking clients for the services to which a ledger is delivered.
