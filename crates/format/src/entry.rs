@@ -16,12 +16,20 @@ words! {
         Decision = "decision",
         /// Closes the `tool_call` that has the same `attempt_id`.
         Outcome = "outcome",
+        /// A call that is yet to be decided, where the recorder cannot see a tool start. If no decision follows under
+        /// the same `attempt_id`, the call may or may not have run.
+        Proposal = "proposal",
+        /// What an outside service recorded of a request that carried this `attempt_id`.
+        Attestation = "attestation",
         /// A configuration, which later entries cite by `setup_id`.
         Setup = "setup",
         /// The recorder's view ends here.
         OutOfView = "out_of_view",
+        /// Counts entries that could not be stored.
         Gap = "gap",
+        /// Permits content to be blank.
         Erasure = "erasure",
+        /// Permits the start of a stream to be gone.
         Prune = "prune",
     }
 }
@@ -38,8 +46,10 @@ pub struct Entry {
     pub seq: u64,
     /// The leaf hash of the entry before. Null for the first.
     pub prev: Option<Hash>,
-    /// Order comes from `seq` and links, never from clocks alone.
+    /// When it happened. Order comes from `seq` and links, never from clocks alone.
     pub timestamp: Option<Timestamp>,
+    /// When the entry was written, where `timestamp` is by someone else's clock.
+    pub recorded_at: Option<Timestamp>,
     pub kind: Kind,
     pub decision: Option<Decision>,
     /// The framework that was observed, such as `adk`.
@@ -57,6 +67,10 @@ pub struct Entry {
     pub parent_attempt_id: Option<String>,
     /// Shared by a request for approval, its answers and the attempts that follow.
     pub confirmation_id: Option<String>,
+    /// The `confirmation_id` of an earlier answer whose standing grant covers this call.
+    pub grant_id: Option<String>,
+    /// Derived from the source's own ids, so that importing the same record again adds nothing.
+    pub import_id: Option<String>,
     /// OpenTelemetry's.
     pub trace_id: Option<String>,
     pub span_id: Option<String>,
@@ -100,6 +114,7 @@ pub struct Entry {
     /// What the tool raised.
     pub error: Option<String>,
     pub setup: Option<Setup>,
+    pub attestation: Option<Attestation>,
     /// Fields that only one framework has.
     pub native: Option<Value>,
     /// The paths of values that were masked or withheld, such as `args.password`.
@@ -162,6 +177,7 @@ impl Entry {
         for (owner, field, present) in [
             (Kind::Decision, "decision", self.decision.is_some()),
             (Kind::Outcome, "status", self.status.is_some()),
+            (Kind::Attestation, "attestation", self.attestation.is_some()),
             (Kind::Setup, "setup", self.setup.is_some()),
             (Kind::OutOfView, "boundary", self.boundary.is_some()),
             (Kind::Gap, "gap", self.gap.is_some()),
@@ -177,8 +193,11 @@ impl Entry {
         if self.step == Some(0) {
             return Err(InvalidEntry::StepZero);
         }
-        if self.kind == Kind::Outcome && self.attempt_id.is_none() {
+        if matches!(self.kind, Kind::Outcome | Kind::Proposal | Kind::Attestation) && self.attempt_id.is_none() {
             return Err(InvalidEntry::Lacks { kind, field: "attempt_id" });
+        }
+        if self.kind == Kind::Proposal && self.tool.is_none() {
+            return Err(InvalidEntry::Lacks { kind, field: "tool" });
         }
         match (self.decision, self.policy.as_ref().and_then(|policy| policy.outcome)) {
             (Some(decision @ (Decision::ToolCall | Decision::ToolRefused | Decision::ToolSubstituted)), _)

@@ -44,7 +44,7 @@ pub(crate) use words;
 words! {
     /// What was decided.
     Decision {
-        /// The tool is about to run. Written once for each execution.
+        /// The tool is about to run, or with `reported` evidence has run. Written once for each execution.
         ToolCall = "tool_call",
         /// A proposed call was stopped and did not run.
         ToolRefused = "tool_refused",
@@ -113,18 +113,27 @@ words! {
     /// What kind of thing decided.
     #[derive(Default)]
     Source {
+        /// A plugin or middleware.
         Plugin = "plugin",
+        /// A callback, a hook, or a node of a graph.
         Callback = "callback",
         /// The tool itself.
         ToolContext = "tool_context",
         /// A requirement of approval, or the answer to one.
         Confirmation = "confirmation",
+        /// A standing grant, which `grant_id` cites. Nobody was asked about this call.
+        Grant = "grant",
+        /// The framework itself, or its own rules and modes.
         Framework = "framework",
+        /// A service that screens content.
+        Guardrail = "guardrail",
         /// The model's provider, as with a safety filter.
         Model = "model",
         /// Nothing decided. For a call, nobody objected, which is not the same as a rule allowing it.
         #[default]
         None = "none",
+        /// The recorder could not see whether anything decided.
+        Unknown = "unknown",
     }
 }
 
@@ -230,6 +239,34 @@ words! {
     }
 }
 
+words! {
+    /// What answered a request for approval.
+    ApproverKind {
+        Human = "human",
+        Automated = "automated",
+    }
+}
+
+words! {
+    /// How long a standing grant lasts.
+    GrantScope {
+        Run = "run",
+        Session = "session",
+        /// It is saved, and outlives the session.
+        Persistent = "persistent",
+    }
+}
+
+/// What an answer permitted or forbade beyond its own call, as it was submitted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Grant {
+    /// That of the term that lasts longest.
+    pub scope: GrantScope,
+    /// The rules, directories or modes, in the framework's own form.
+    pub terms: Value,
+}
+
 /// Whether a call needed approval, and the answer.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -242,6 +279,11 @@ pub struct Confirmation {
     pub resolution: Option<Resolution>,
     /// Who answered. Null unless the application names them.
     pub approver: Option<String>,
+    /// Absent unless the application states it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approver_kind: Option<ApproverKind>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grant: Option<Grant>,
     /// What the approver was asked. It may quote the model.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
@@ -281,6 +323,21 @@ pub struct Origin {
     pub tool: Option<String>,
     pub invocation_id: Option<String>,
     pub step: Option<u32>,
+}
+
+/// One request, as an outside service's log has it. The caller chose the attempt id that it carried.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Attestation {
+    /// Whose log it is, such as `google_cloud_audit`.
+    pub issuer: String,
+    /// Whom the service authenticated.
+    pub principal: Option<String>,
+    pub service: Option<String>,
+    pub method: Option<String>,
+    pub resource: Option<String>,
+    /// Whether the service permitted the request. Null if its log does not say.
+    pub granted: Option<bool>,
 }
 
 /// What is kept of a tool's result: the digest and size of its canonical form, after masking.

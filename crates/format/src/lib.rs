@@ -10,6 +10,7 @@ mod housekeeping;
 mod keys;
 pub mod line;
 pub mod merkle;
+mod schema;
 mod strict_json;
 mod text;
 mod timestamp;
@@ -21,6 +22,7 @@ pub use entry::{Entry, InvalidEntry, Kind};
 pub use facts::*;
 pub use housekeeping::*;
 pub use keys::{KeyError, PublicKey, SigningKey};
+pub use schema::json_schema;
 pub use text::{Untrusted, for_terminal};
 pub use timestamp::Timestamp;
 

@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod keygen;
+mod schema;
 mod upkeep;
 mod verify;
 
@@ -17,6 +18,7 @@ pub enum Command {
     Keygen(keygen::Keygen),
     Erase(upkeep::Erase),
     Prune(upkeep::Prune),
+    Schema(schema::Schema),
 }
 
 impl Command {
@@ -27,6 +29,7 @@ impl Command {
             Self::Keygen(command) => command.run(out),
             Self::Erase(command) => command.run(shared, out),
             Self::Prune(command) => command.run(shared, out),
+            Self::Schema(command) => command.run(out),
         }
     }
 }

@@ -34,6 +34,7 @@ impl Unplaced {
             confirmation_id, trace_id, span_id, evidence, stage, policy, checks, status, replaced_by, boundary, gap,
             erasure, prune, session_id, user_id, app, agent, call_id, authority, confirmation, args, proposed_args,
             args_digest, origins, answer, result, error, setup, native, masked, cut, model_rationale,
+            recorded_at, grant_id, import_id, attestation,
         } = entry;
         let (mut head, mut content) = (Vec::with_capacity(768), Vec::with_capacity(1024));
         content.extend_from_slice(SALT_KEY);
@@ -60,7 +61,9 @@ impl Unplaced {
         write!(*(if registered_tool { &mut head } else { &mut content }), is_decision => tool);
         write_ids!(is_decision => invocation_id);
         write!(head, is_decision => step, policy);
-        write_ids!(false => attempt_id, parent_attempt_id, confirmation_id, setup_id, trace_id, span_id);
+        write_ids!(false => attempt_id, parent_attempt_id, confirmation_id, grant_id, setup_id, trace_id, span_id);
+        write_ids!(false => import_id);
+        write!(head, false => recorded_at);
         write!(head, false => framework, evidence, stage, checks, status, replaced_by, boundary, gap, erasure, prune);
 
         write!(content, false => session_id, user_id, app, agent, call_id);
@@ -68,7 +71,8 @@ impl Unplaced {
         write!(content, *decision == Some(Decision::ToolCall) => args);
         let (origins, masked) = (&Some(origins).filter(|o| !o.is_empty()), &Some(masked).filter(|m| !m.is_empty()));
         let cut = &Some(cut).filter(|cut| !cut.is_empty());
-        write!(content, false => proposed_args, args_digest, origins, answer, result, error, setup, native, masked, cut);
+        write!(content, false => proposed_args, args_digest, origins, answer, result, error, setup, attestation);
+        write!(content, false => native, masked, cut);
         write!(content, is_decision => model_rationale);
 
         Self { content_hash: Hash::of(&[&content]), head, content }

@@ -18,15 +18,19 @@ pub(crate) enum Free<'a> {
 
 /// Arguments come first, so that a secret found in them is known by the time that the rationale quotes it.
 pub(crate) fn free_fields(entry: &mut Entry) -> impl Iterator<Item = (&'static str, Free<'_>)> {
-    let (payload, hint) = entry.confirmation.as_mut().map(|c| (c.response_payload.as_mut(), c.hint.as_mut())).unzip();
+    let (payload, grant, hint) = match &mut entry.confirmation {
+        Some(asked) => (asked.response_payload.as_mut(), asked.grant.as_mut(), asked.hint.as_mut()),
+        None => (None, None, None),
+    };
     let rationale = entry.model_rationale.as_mut().and_then(|rationale| rationale.text.as_mut());
     let fields = [
         ("args", entry.args.as_mut().map(Free::Arguments)),
         ("proposed_args", entry.proposed_args.as_mut().map(Free::Arguments)),
-        ("confirmation.response_payload", payload.flatten().map(Free::Value)),
+        ("confirmation.response_payload", payload.map(Free::Value)),
+        ("confirmation.grant.terms", grant.map(|grant| Free::Value(&mut grant.terms))),
         ("answer", entry.answer.as_mut().map(Free::Value)),
         ("native", entry.native.as_mut().map(Free::Value)),
-        ("confirmation.hint", hint.flatten().map(Free::Text)),
+        ("confirmation.hint", hint.map(Free::Text)),
         ("error", entry.error.as_mut().map(Free::Text)),
         ("model_rationale.text", rationale.map(|text| Free::Text(text.raw_mut()))),
     ];

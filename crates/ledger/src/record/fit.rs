@@ -58,6 +58,11 @@ fn cut_labels(entry: &mut Entry) {
     }
     labels!("", entry => framework, setup_id, invocation_id, tool, attempt_id, parent_attempt_id, confirmation_id);
     labels!("", entry => trace_id, span_id, replaced_by, session_id, user_id, app, agent, call_id, masked);
+    labels!("", entry => grant_id, import_id);
+    if let Some(attestation) = &mut entry.attestation {
+        cut("attestation.issuer", &mut attestation.issuer);
+        labels!("attestation.", attestation => principal, service, method, resource);
+    }
     if let Some(policy) = &mut entry.policy {
         labels!("policy.", policy => rule, by, location, revision);
     }

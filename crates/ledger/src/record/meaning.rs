@@ -56,6 +56,9 @@ pub fn confirmation_id(session_id: &str, invocation_id: &str, request_id: &str) 
 /// Fills in whatever the entry lacks. It overrides nothing that the caller stated.
 pub(crate) fn complete(entry: &mut Entry, declared: Option<Declaration>, options: &Options) {
     entry.timestamp.get_or_insert_with(Timestamp::now);
+    entry.model_rationale.iter_mut().for_each(|rationale| {
+        rationale.text.take_if(|text| !options.record_model_rationale || text.raw().is_empty());
+    });
     let (Kind::Decision, Some(mut decision)) = (entry.kind, entry.decision) else { return };
 
     let policy = entry.policy.get_or_insert_default();
@@ -86,7 +89,7 @@ pub(crate) fn complete(entry: &mut Entry, declared: Option<Declaration>, options
         });
     }
     policy.outcome = policy.outcome.or(decision.policy_outcome());
-    if policy.source != Source::None {
+    if !matches!(policy.source, Source::None | Source::Unknown) {
         policy.basis.get_or_insert(Basis::Declared);
     }
 
@@ -100,8 +103,7 @@ pub(crate) fn complete(entry: &mut Entry, declared: Option<Declaration>, options
     if let Some(tool) = &entry.tool {
         authority::complete(authority, options.authority.get(Some(tool)), entry.user_id.as_deref());
     }
-    let rationale = entry.model_rationale.get_or_insert_default();
-    rationale.text.take_if(|text| !options.record_model_rationale || text.raw().is_empty());
+    entry.model_rationale.get_or_insert_default();
     if entry.proposed_args == entry.args {
         entry.proposed_args = None;
     }
