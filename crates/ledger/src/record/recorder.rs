@@ -109,7 +109,7 @@ impl Recorder {
             return Err(Error::Usage(format!("only the ledger itself writes entries of kind `{}`", entry.kind)));
         }
         let process = self.process();
-        let is_decision = entry.kind == Kind::Decision;
+        let is_decision = matches!(entry.kind, Kind::Decision | Kind::Proposal);
         let on_failure = match is_decision && !observed.after_the_fact {
             true => *self.options.on_failure.get(entry.tool.as_deref()),
             false => OnFailure::Continue,
