@@ -1,9 +1,19 @@
 """One entry for each decision of an AI agent, in a signed log whose personal content can be erased."""
 
-from ._declare import declare
+from ._declare import current_attempt_id, declare
 from ._ledger import Health, Ledger
 from ._native import VERSION as __version__  # noqa: N811
 from ._native import LedgerError, Receipt
 from ._options import Authority, LedgerOptions
 
-__all__ = ["Authority", "Health", "Ledger", "LedgerError", "LedgerOptions", "Receipt", "__version__", "declare"]
+__all__ = [
+    "Authority",
+    "Health",
+    "Ledger",
+    "LedgerError",
+    "LedgerOptions",
+    "Receipt",
+    "__version__",
+    "current_attempt_id",
+    "declare",
+]

@@ -14,6 +14,8 @@ class Declaration(TypedDict):
 
 # An adapter puts an empty list here around each guard and tool. A list, so that a copied context still reaches it.
 declarations: ContextVar[list[Declaration] | None] = ContextVar("decision_ledger_declarations", default=None)
+# An adapter sets this while a tool runs.
+attempt: ContextVar[str | None] = ContextVar("decision_ledger_attempt", default=None)
 
 
 def declare(rule: str | None = None, *, outcome: Outcome | None = None, revision: str | int | None = None) -> None:
@@ -31,6 +33,11 @@ def declare(rule: str | None = None, *, outcome: Outcome | None = None, revision
         raise ValueError(f"outcome is {outcome!r}; use one of {', '.join(map(repr, get_args(Outcome)))}")
     if (declared := declarations.get()) is not None:
         declared.append({"rule": _text(rule), "revision": _text(revision), "outcome": outcome})
+
+
+def current_attempt_id() -> str | None:
+    """The `attempt_id` of the call that is running, for a tool to send along, as a request reason for example."""
+    return attempt.get()
 
 
 def _text(value: object) -> str | None:
