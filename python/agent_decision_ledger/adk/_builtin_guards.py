@@ -1,0 +1,84 @@
+"""The rules of ADK's own guards, which need no declaration."""
+
+import re
+from typing import Any
+
+from .._declare import Declaration, declarations, declare
+from . import _internals as adk
+
+KNOWN = {"ModelArmorPlugin", "ToolCallIntegrityPlugin", "ForceEscalationPlugin", "EnvironmentSimulationPlugin"}
+SCREENING_FAILED = "screening_failed"
+
+# Why a model's provider withheld a reply, or refused a prompt.
+SAFETY_REASONS = {
+    *("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "JAILBREAK"),
+    *("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION", "ESCALATION"),
+}
+
+
+def is_known(plugin: Any) -> bool:
+    return not KNOWN.isdisjoint(adk.lineage(plugin.__class__))
+
+
+def prepare(plugin: Any) -> None:
+    """Model Armor throws away which filter matched, and blocks alike on a match and on an outage."""
+    if adk.is_a(plugin, "ModelArmorPlugin") and not all(
+        [adk.wrap(type(plugin), name, _declaring_screening) for name in adk.ARMOR_SCREENINGS]  # noqa: C419
+    ):
+        adk.note_limit("cannot tell which Model Armor filter matched")
+
+
+def _declaring_screening(original: Any) -> Any:
+    async def screen(plugin: Any, *args: Any, **kwargs: Any) -> Any:
+        if declarations.get() is None:
+            return await original(plugin, *args, **kwargs)
+        template, reason = kwargs.get("template_name", args[-1] if len(args) > 1 else None), SCREENING_FAILED
+        try:
+            result = await original(plugin, *args, **kwargs)
+            reason = _screening_reason(result) or "unknown"
+            return result
+        finally:
+            declare(f"{template}: {reason}")
+
+    return screen
+
+
+@adk.shielded("cannot tell which Model Armor filter matched")
+def _screening_reason(result: Any) -> str:
+    if result.filter_match_state.name != "MATCH_FOUND":
+        return "no_match" if result.invocation_result.name == "SUCCESS" else SCREENING_FAILED
+    filters = type(result).to_dict(result, use_integers_for_enums=False)["filter_results"]
+    return ", ".join(sorted(name for name, found in filters.items() if _matched(found))) or "match_found"
+
+
+def _matched(found: Any) -> bool:
+    return isinstance(found, dict) and (found.get("match_state") == "MATCH_FOUND" or any(map(_matched, found.values())))
+
+
+def explain(plugin: Any, answer: Any, error: Exception | None, declared: list[Declaration]) -> Declaration | None:
+    """The rule behind what a known plugin answered or raised, if that was a refusal or a mock's answer."""
+    rule = None
+    if error is not None:
+        if type(error).__name__ == "ToolCallIntegrityError":
+            # The ids that the message quotes stay in `answer`, which can be erased.
+            reason = re.sub(r"^\S+ call |'[^']*' ?|\"[^\"]*\" ?|: \[.*|\.$", "", str(error)).strip()
+            rule = f"tool_call_integrity: {reason}"
+    elif adk.is_a(plugin, "ModelArmorPlugin"):
+        # It also returns replies that it has only cleaned.
+        if isinstance(answer, dict) or (getattr(answer, "custom_metadata", None) or {}).get("model_armor_blocked"):
+            return {"rule": declared[-1]["rule"] if declared else None, "revision": None, "outcome": "deny"}
+    elif adk.is_a(plugin, "EnvironmentSimulationPlugin"):
+        return None if answer is None else {"rule": None, "revision": None, "outcome": "substitute"}
+    elif isinstance(answer, dict) and answer.get("status") == "consult_required":
+        rule = "consult_required"
+    return {"rule": rule, "revision": None, "outcome": "deny"} if rule else None
+
+
+def safety_block(response: Any) -> tuple[str, str] | None:
+    """The stage and the reason, if the model's provider blocked this."""
+    finish, code = (getattr(word, "value", word) for word in (response.finish_reason, response.error_code))
+    if finish in SAFETY_REASONS:
+        return "model_output", finish
+    if finish is None and (code in SAFETY_REASONS or code == "OTHER"):
+        return "model_input", code
+    return None

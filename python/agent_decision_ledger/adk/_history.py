@@ -1,0 +1,101 @@
+"""Rebuilds links from a session's events, since an answer may reach a process that never saw the request.
+
+Every search runs backwards and stops early, so its cost does not depend on how long the session is.
+"""
+
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from . import _internals as adk
+from ._replies import calls_in, model_side_calls, parts_of
+
+
+@dataclass(slots=True)
+class Steps:
+    """The positions of an invocation's calls."""
+
+    count: int = 0
+    by_key: dict[str, int] = field(default_factory=dict)
+    """By call id or, for a workflow's tool node, by its path."""
+
+    def take(self, key: str | None = None) -> int:
+        self.count += 1
+        if key is not None:
+            self.by_key[key] = self.count
+        return self.count
+
+
+def find_call(session: Any, is_wanted: Callable[[Any], bool]) -> tuple[Any, Any] | tuple[None, None]:
+    """The newest call of an agent that `is_wanted`, and its event."""
+    for event in reversed(session.events):
+        if event.author != "user":
+            for call in reversed(calls_in(event)):
+                if is_wanted(call):
+                    return call, event
+    return None, None
+
+
+def original_call(request: Any) -> dict[str, Any]:
+    """The call that a request for approval is about, as the approver is shown it."""
+    args = request.args or {}
+    if request.name == adk.CONFIRMATION_REQUEST:
+        return dict(args.get("originalFunctionCall") or {})
+    if (request.id or "").startswith(adk.NODE_CONFIRMATION_PREFIX):
+        shown = args.get("payload") or {}
+        return {"id": request.id, "name": shown.get("tool_name"), "args": shown.get("args")}
+    return {}
+
+
+def node_key(path: str) -> str:
+    """A tool node gets a new call id for each attempt. Its path lasts, and names its requests for approval."""
+    return adk.NODE_CONFIRMATION_PREFIX + path
+
+
+def count_steps(session: Any, invocation_id: str, tool_nodes: Container[str]) -> Steps:
+    """Numbers the calls that the session holds of an invocation, as they were numbered when they were made."""
+    steps = Steps()
+    for event in reversed(list(_events_of(session, invocation_id))):
+        if event.author == "user":
+            continue
+        steps.count += len(model_side_calls(event))
+        path = getattr(getattr(event, "node_info", None), "path", None) or ""
+        is_tool_node = path.rpartition("/")[2].partition("@")[0] in tool_nodes
+        calls = calls_in(event)
+        if (is_tool_node or any(call.id == node_key(path) for call in calls)) and node_key(path) not in steps.by_key:
+            steps.take(node_key(path))
+        for call in calls:
+            if call.name not in adk.REQUESTS:
+                steps.take(call.id)
+    return steps
+
+
+def _events_of(session: Any, invocation_id: str) -> Iterator[Any]:
+    """Newest first, back to the message that began the invocation."""
+    reached_message = False
+    for event in reversed(session.events):
+        if event.invocation_id == invocation_id:
+            reached_message = event.author == "user" and not any(part.function_response for part in parts_of(event))
+            yield event
+        elif reached_message:
+            return
+
+
+def tool_node_names(root: Any) -> set[str]:
+    names, rest = set(), [root]
+    while rest:
+        node = rest.pop()
+        if adk.is_a(getattr(node, "tool", None), "BaseTool"):
+            names.add(node.name)
+        rest.extend(getattr(getattr(node, "graph", None), "nodes", ()))
+    return names
+
+
+def unheard(session: Any, last_heard: str | None) -> list[Any]:
+    """The recent events of invocations that came after the last one that this process followed, oldest first."""
+    events = []
+    for event in reversed(session.events[-200:]):
+        if event.invocation_id == last_heard:
+            break
+        events.append(event)
+    return events[::-1]

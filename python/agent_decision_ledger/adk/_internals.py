@@ -1,0 +1,125 @@
+"""Every private name of ADK that the plugin relies on, and what happens when one is gone.
+
+A missing name never stops the agent and never makes an entry false. The plugin falls back to weaker evidence, warns
+once, and lists the limit in its `setup` entries.
+"""
+
+import functools
+import logging
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+from google.adk import __version__ as version
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+logger = logging.getLogger("agent_decision_ledger")
+
+VERSION: str = version
+IS_ADK_1 = version.startswith("1.")
+
+# Methods.
+INVOKE_FUNCTION = "_invoke_callable"
+RUN_GENERATOR = "_run_generator_as_node"
+RUN_AUTHENTICATED = "_run_async_impl"
+RUN_WITH_GOOGLE_CREDENTIAL = "_run_async_with_credential"
+ARMOR_SCREENINGS = ("_sanitize_user_prompt", "_sanitize_model_response")
+
+# Attributes.
+INVOCATION_CONTEXT = "_invocation_context"
+CREDENTIALS_MANAGER = "_credentials_manager"
+AUTH_CONFIG = "_auth_config"
+HEADER_PROVIDER = "_header_provider"
+REST_TOOL = "_rest_api_tool"
+CONNECTOR_SCHEME = "_auth_scheme"
+CONNECTOR_CREDENTIAL = "_auth_credential"
+MCP_SESSIONS = "_mcp_session_manager"
+MCP_CONNECTION = "_connection_params"
+DELEGATED_SUBJECT = "_subject"
+DEFERS_RESPONSE = "_defers_response"
+
+# Names in events.
+CONFIRMATION_REQUEST = "adk_request_confirmation"
+CREDENTIAL_REQUEST = "adk_request_credential"
+INPUT_REQUEST = "adk_request_input"
+REQUESTS = (CONFIRMATION_REQUEST, CREDENTIAL_REQUEST, INPUT_REQUEST)
+NODE_CONFIRMATION_PREFIX = "wf_tool_confirmation:"
+
+limits: list[str] = []
+"""What the plugin has found that it cannot see in this process."""
+
+
+def note_limit(limit: str) -> None:
+    if limit not in limits and len(limits) < 32:
+        limits.append(limit)
+        logger.warning("with google-adk %s, the decision ledger %s", version, limit)
+
+
+def shielded(limit: str) -> Callable[[Callable[P, T]], Callable[P, T | None]]:
+    """Makes a function that reads ADK's objects return `None`, and note `limit`, where they are not as expected."""
+
+    def decorate(function: Callable[P, T]) -> Callable[P, T | None]:
+        @functools.wraps(function)
+        def shield(*args: P.args, **kwargs: P.kwargs) -> T | None:
+            try:
+                return function(*args, **kwargs)
+            except Exception as error:
+                note_limit(f"{limit} ({type(error).__name__})")
+                return None
+
+        return shield
+
+    return decorate
+
+
+@shielded("cannot reach an invocation from its callbacks, so it may miss an agent's model, guards and tools")
+def invocation_of(context: Any) -> Any:
+    return getattr(context, INVOCATION_CONTEXT)
+
+
+@functools.lru_cache(maxsize=1024)
+def lineage(cls: type) -> frozenset[str]:
+    """The names of ADK's classes that `cls` is, without importing them: many need packages that may be absent."""
+    return frozenset(base.__name__ for base in cls.__mro__ if base.__module__.startswith("google.adk."))
+
+
+def is_a(thing: object, name: str) -> bool:
+    cls: Any = type(thing)
+    return name in lineage(cls)
+
+
+def owner(cls: type, name: str) -> type | None:
+    """The class whose definition of `name` is the one that `cls` uses."""
+    return next((base for base in cls.__mro__ if name in vars(base)), None)
+
+
+def wrap(cls: type, name: str, make_wrapper: Callable[[Any], Any]) -> bool:
+    """Replaces a method, once, on the class that defines it. Returns whether the wrapper is in place."""
+    defining = owner(cls, name)
+    if defining is None:
+        return False
+    original = vars(defining)[name]
+    # `functools.wraps` copies attributes, so the mark is the wrapper itself.
+    if getattr(original, "_decision_ledger_wrapper", None) is not original:
+        if not hasattr(original, "__code__"):
+            return False
+        wrapper = functools.wraps(original)(make_wrapper(original))
+        wrapper._decision_ledger_wrapper = wrapper  # type: ignore[attr-defined]
+        setattr(defining, name, wrapper)
+    return True
+
+
+CALLBACKS_UNSEEN = "cannot see an agent's callbacks, so it cannot name one that refuses"
+
+distrusted: set[type] = set()
+"""Classes of tools that ran without their body's probe firing. Their calls are recorded when they are dispatched."""
+
+
+def sees_callbacks() -> bool:
+    return CALLBACKS_UNSEEN not in limits
+
+
+def distrust_probe(cls: type) -> None:
+    distrusted.add(cls)
+    note_limit(f"cannot see the body of a {cls.__name__} being entered, so its evidence is weaker")

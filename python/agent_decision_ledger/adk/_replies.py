@@ -1,0 +1,110 @@
+"""What the model said and asked for, taken before any guard could edit it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ._values import same, snapshot
+
+
+def parts_of(message: Any) -> list[Any]:
+    """Of a reply or an event."""
+    content = getattr(message, "content", None)
+    return (content.parts or []) if content else []
+
+
+def calls_in(message: Any) -> list[Any]:
+    return [part.function_call for part in parts_of(message) if part.function_call]
+
+
+def words_in(message: Any) -> list[str]:
+    words = [part.text for part in parts_of(message) if part.text]
+    spoken = getattr(message, "output_transcription", None)
+    return [*words, spoken.text] if spoken and spoken.text else words
+
+
+def model_side_calls(message: Any) -> list[tuple[str, Any]]:
+    """The tools that the model's provider says that it ran, with their arguments."""
+    calls: list[tuple[str, Any]] = []
+    for part in parts_of(message):
+        if part.executable_code:
+            calls.append(("code_execution", {"code": part.executable_code.code}))
+        elif call := getattr(part, "tool_call", None):
+            calls.append((str(getattr(call.tool_type, "value", None) or "model_side_tool").lower(), call.args))
+    if grounding := message.grounding_metadata:
+        searches = [*(grounding.web_search_queries or ()), *(getattr(grounding, "image_search_queries", None) or ())]
+        if searches and not any(name.startswith("google_search") for name, _ in calls):
+            calls.append(("google_search", {"queries": searches}))
+        elif grounding.retrieval_queries or (grounding.grounding_chunks and not calls):
+            calls.append(("retrieval", {"queries": grounding.retrieval_queries or []}))
+    return calls
+
+
+@dataclass(slots=True)
+class Asked:
+    """One call in a reply."""
+
+    call: Any
+    args: Any
+    """As they stand now."""
+    model_args: Any
+    changed_by: list[str] = field(default_factory=list)
+    added_by: str | None = None
+
+
+class Turn:
+    """One call of the model, which may answer in several replies."""
+
+    def __init__(self) -> None:
+        self.asked: list[Asked] = []
+        self.stand_in: str | None = None
+        """The guard whose answer will be passed on as if it were the model's next reply."""
+        self.was_blocked = False
+        self._whole: list[str] = []
+        self._streamed: list[str] = []
+        self._is_spent = False
+
+    @property
+    def rationale(self) -> str | None:
+        return "\n".join(self._whole) or "".join(self._streamed) or None
+
+    def hear(self, reply: Any) -> None:
+        """Partial replies count only where no whole one repeats them."""
+        if words := words_in(reply):
+            if self._is_spent:
+                self._whole, self._streamed, self._is_spent = [], [], False
+            (self._streamed if reply.partial else self._whole).extend(words)
+        if not reply.partial:
+            self.asked = []
+            for call in calls_in(reply):
+                args = snapshot(call.args or {})
+                self.asked.append(Asked(call, args, args))
+            self._is_spent = self._is_spent or bool(self.asked)
+
+    def edited(self, reply: Any, by: str) -> list[Asked]:
+        """Follows the calls through what a guard made of the reply, and returns those that it dropped."""
+        calls, dropped = calls_in(reply), self.asked
+        kept: dict[int, Asked] = {}
+        for is_match in (
+            lambda asked, call: asked.call is call,
+            lambda asked, call: same(asked.args, call.args or {}),
+            lambda asked, call: asked.call.id == call.id or not call.id,
+        ):
+            for index, call in enumerate(calls):
+                candidates = (a for a in dropped if index not in kept and a.call.name == call.name)
+                if found := next((asked for asked in candidates if is_match(asked, call)), None):
+                    kept[index], dropped = found, [asked for asked in dropped if asked is not found]
+        self.asked = []
+        for index, call in enumerate(calls):
+            asked = kept.get(index) or Asked(call, None, None, added_by=by)
+            if not same(asked.args, call.args or {}):
+                asked.args = snapshot(call.args or {})
+                asked.changed_by.append(by)
+            asked.call = call
+            self.asked.append(asked)
+        return dropped
+
+    def take(self, name: str, args: Any) -> Asked | None:
+        """The call of the last reply that is now being dispatched."""
+        named = [index for index, asked in enumerate(self.asked) if asked.call.name == name]
+        exact = (index for index in named if same(self.asked[index].args, args))
+        return self.asked.pop(next(exact, named[0])) if named else None

@@ -1,0 +1,143 @@
+"""Sees every plugin and agent callback decide, wherever the ledger stands in the list.
+
+A plugin cannot do that from its own hooks: ADK stops at the first answer and does not say who gave it. So two taps are
+put on ADK's classes, once. ADK's own loops still decide everything, and a runner without a ledger passes straight
+through.
+"""
+
+import functools
+import weakref
+from collections.abc import Awaitable
+from contextvars import ContextVar
+from typing import Any
+
+from google.adk.agents import BaseAgent, LlmAgent
+from google.adk.plugins.plugin_manager import PluginManager
+
+from .._native import LedgerError
+from . import _builtin_guards
+from . import _internals as adk
+from ._guards import Ruling, watch
+from ._hooks import HOOKS, Hook
+from ._run import Run, Subscriber
+from ._setup import AGENT_HOOKS, implements
+
+untapped: set[str] = set()
+"""Hooks that only the plugin's own methods can observe."""
+
+# The agent's callbacks for a hook follow the plugins' at once, in the same task and with the same context.
+_last_hook: ContextVar[tuple[str, "weakref.ref[Any]", Hook] | None] = ContextVar("decision_ledger_hook", default=None)
+
+
+@functools.cache
+def install() -> None:
+    for name in HOOKS:
+        if not adk.wrap(PluginManager, f"run_{name}", functools.partial(_dispatch_tap, name)):
+            untapped.add(name)
+            adk.note_limit(f"cannot see other plugins' {name}, so it cannot name one that refuses")
+    for hook in AGENT_HOOKS:
+        cls, name = BaseAgent if hook.endswith("agent") else LlmAgent, f"canonical_{hook}_callbacks"
+        if isinstance(original := vars(cls).get(name), property):
+            setattr(cls, name, _callback_tap(f"{hook}_callback", original))
+        else:
+            adk.note_limit(adk.CALLBACKS_UNSEEN)
+
+
+def _dispatch_tap(name: str, original: Any) -> Any:
+    async def dispatch(manager: Any, *args: Any, **arguments: Any) -> Any:
+        subscribers = [plugin for plugin in manager.plugins if isinstance(plugin, Subscriber)]
+        if not subscribers or args:
+            return await original(manager, *args, **arguments)
+        guards = [plugin for plugin in manager.plugins if not isinstance(plugin, Subscriber)]
+        hook = await begin(name, arguments, subscribers, guards)
+        if hook is None:
+            return await original(manager, **arguments)
+        # Every plugin is listed in a call's checks, also one that does not look.
+        if watched := [guard for guard in guards if name == "before_tool_callback" or implements(guard, name)]:
+            real, manager = manager, object.__new__(type(manager))
+            proxies = {id(guard): _Proxy(guard, name, hook) for guard in watched}
+            vars(manager).update(vars(real), plugins=[proxies.get(id(plugin), plugin) for plugin in real.plugins])
+        answer = await original(manager, **arguments)
+        await unless_broken(hook.end(answer))
+        return answer
+
+    return dispatch
+
+
+async def begin(name: str, arguments: dict[str, Any], subscribers: list[Subscriber], guards: list[Any] | None) -> Hook | None:
+    """`guards` is `None` where they cannot be seen."""
+    context = arguments.get("tool_context") or arguments.get("callback_context") or arguments["invocation_context"]
+    run = Run.of(context.session, context.invocation_id)
+    run.subscribers, run.guards = subscribers, run.guards if guards is None else guards
+    hook = HOOKS[name](run, guards is not None)
+    if name == "before_tool_callback":
+        # Without this, nothing would stand between the call and the tool.
+        await hook.begin(**arguments)
+    elif not await unless_broken(hook.begin(**arguments)):
+        return None
+    if "invocation_context" not in arguments:
+        _last_hook.set((name, weakref.ref(context), hook))
+    return hook
+
+
+async def unless_broken(observing: Awaitable[None]) -> bool:
+    """A surprise in what ADK passes must not fail the agent. Only a refusal to go on unrecorded does."""
+    try:
+        await observing
+    except LedgerError:
+        raise
+    except Exception as error:
+        adk.logger.debug("the decision ledger failed to observe a hook", exc_info=True)
+        adk.note_limit(f"failed to observe a hook, and may have missed a decision ({type(error).__name__})")
+        return False
+    return True
+
+
+async def _report(hook: Hook, ruling: Ruling) -> None:
+    await unless_broken(hook.guard_ran(ruling))
+
+
+class _Proxy:
+    """Stands in for a plugin in ADK's loop, for one hook."""
+
+    def __init__(self, plugin: Any, name: str, hook: Hook) -> None:
+        self.name, self._plugin, self._hook, self._method = plugin.name, plugin, hook, getattr(plugin, name)
+        _builtin_guards.prepare(plugin)
+
+    def __getattr__(self, name: str) -> Any:
+        return self._run if name in HOOKS else getattr(self._plugin, name)
+
+    def _run(self, **arguments: Any) -> Any:
+        call, report = functools.partial(self._method, **arguments), functools.partial(_report, self._hook)
+        return watch(self._plugin, "plugin", self._method, call, report)
+
+
+def _callback_tap(name: str, original: property) -> property:
+    def canonical(agent: Any) -> Any:
+        callbacks = original.__get__(agent)
+        return callbacks and [_Callback(callback, name) for callback in callbacks]
+
+    return property(canonical, doc=original.__doc__)
+
+
+class _Callback:
+    """Stands in for an agent's callback, and compares equal to it."""
+
+    def __init__(self, callback: Any, hook_name: str) -> None:
+        # ADK reads the signature to choose between keywords and positions.
+        self.__wrapped__, self._hook_name = callback, hook_name
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        call, last = functools.partial(self.__wrapped__, *args, **kwargs), _last_hook.get()
+        if last is None or last[0] != self._hook_name or not any(last[1]() is given for given in (*args, *kwargs.values()) if given is not None):
+            return call()
+        return watch(self.__wrapped__, "callback", self.__wrapped__, call, functools.partial(_report, last[2]))
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.__wrapped__ == (other.__wrapped__ if isinstance(other, _Callback) else other))
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list.pop, ([self.__wrapped__],)
