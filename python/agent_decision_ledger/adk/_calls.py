@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from google.adk.tools import BaseTool
+from google.adk.tools.base_tool import BaseTool
 from opentelemetry import trace
 
 from .._declare import Declaration
@@ -106,7 +106,11 @@ class Call:
                 self.fields["native"] = {"answer_changed_by": changer.by}
         if (applied := self.context.tool_confirmation) is not None:
             resolution = "approved" if applied.confirmed else "rejected"
-            self.fields["confirmation"] = {"required": True, "resolution": resolution, "response_payload": applied.payload}
+            self.fields["confirmation"] = {
+                "required": True,
+                "resolution": resolution,
+                "response_payload": applied.payload,
+            }
 
     @property
     def _resolution(self) -> str | None:
@@ -177,8 +181,14 @@ class Call:
             self.attempt.asked_by = self._own_ruling(execution, None)
         outcome = execution.outcome
         if error is None:
-            waits = self.tool.is_long_running or getattr(self.tool, adk.DEFERS_RESPONSE, False) or inspect.isasyncgen(result)
-            outcome.setdefault("status", "pending" if waits or self._asks_approval() or self._asks_credentials() else "returned")
+            waits = (
+                self.tool.is_long_running
+                or getattr(self.tool, adk.DEFERS_RESPONSE, False)
+                or inspect.isasyncgen(result)
+            )
+            outcome.setdefault(
+                "status", "pending" if waits or self._asks_approval() or self._asks_credentials() else "returned"
+            )
             execution.result = snapshot(result) if self._may_be_edited() else result
         elif type(error).__name__ == "NodeInterruptedError":
             outcome["status"] = "pending"
@@ -232,7 +242,7 @@ class Call:
         elif not self.is_dispatched and inspect.isasyncgenfunction(getattr(self.tool, "func", None)):
             return  # A live session starts a streaming tool after it has answered the call.
         elif not self.is_dispatched and not (self._sees_guards and adk.sees_callbacks()):
-            await self._refuse({"policy": {"source": "none", "basis": "inferred"}, "answer": answer}, {})
+            await self._refuse({"policy": {"source": "unknown", "basis": "inferred"}, "answer": answer}, {})
         else:
             # No probe fired and nothing explains it. Silence is no proof of a refusal.
             execution = self.execution or self.dispatch(self.args)
@@ -296,4 +306,8 @@ def _framework_rule(tool: Any, result: Any, error: BaseException | None, is_disp
     if str(result.get("error", "")).startswith(f"Invoking `{tool.name}()` failed"):
         return "missing_argument" if "mandatory" in result["error"] else "invalid_argument"
     is_google_failure = adk.is_a(tool, "GoogleTool") and result.keys() == {"status", "error_details"}
-    return "credential_unavailable" if is_google_failure or (adk.is_a(tool, "McpTool") and result.keys() == {"error"}) else None
+    return (
+        "credential_unavailable"
+        if is_google_failure or (adk.is_a(tool, "McpTool") and result.keys() == {"error"})
+        else None
+    )

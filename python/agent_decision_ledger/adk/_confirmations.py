@@ -56,7 +56,9 @@ async def record_request(run: Run, event: Any, request: Any) -> None:
         "decision": "confirmation_required",
         "tool": shown.get("name"),
         "args": (shown.get("args") or {}) if shown else args.get("payload"),
-        "confirmation_id": confirmation_id((run.session_id, event.invocation_id or run.invocation_id, request.id or "")),
+        "confirmation_id": confirmation_id(
+            (run.session_id, event.invocation_id or run.invocation_id, request.id or "")
+        ),
         "confirmation": {"hint": (args.get("toolConfirmation") or {}).get("hint") or args.get("message")},
         "policy": {"source": "confirmation", "basis": "observed"},
     }

@@ -29,7 +29,9 @@ def observe(tool: Any, used: Any = None) -> dict[str, Any]:
     elif "RestApiTool" in kinds:
         secrets = [*secrets_in(tool.auth_credential)]
         overridden = getattr(tool, adk.HEADER_PROVIDER)
-        facts = {"scheme": "header_provider"} if overridden else _from_scheme(tool.auth_scheme, tool.auth_credential, used)
+        facts = (
+            {"scheme": "header_provider"} if overridden else _from_scheme(tool.auth_scheme, tool.auth_credential, used)
+        )
     elif "GoogleTool" in kinds:
         manager = getattr(tool, adk.CREDENTIALS_MANAGER)
         config = manager and manager.credentials_config
@@ -76,11 +78,21 @@ def _from_scheme(scheme: Any, raw: Any, used: Any) -> Facts | None:
     if raw is not None and raw.http:
         given = raw.http.credentials
         secret = given.token or given.password or next(secrets_in(raw), None)
-        return {"kind": "configured", "scheme": f"http_{raw.http.scheme.lower()}", "account": given.username, "secret": secret}
+        return {
+            "kind": "configured",
+            "scheme": f"http_{raw.http.scheme.lower()}",
+            "account": given.username,
+            "secret": secret,
+        }
     if raw is not None and (account := raw.service_account):
         key = None if account.use_default_credential else account.service_account_credential
         name = "service_account" if key else "application_default"
-        return {"kind": "service_account", "scheme": name, "account": key and key.client_email, "scopes": account.scopes or []}
+        return {
+            "kind": "service_account",
+            "scheme": name,
+            "account": key and key.client_email,
+            "scopes": account.scopes or [],
+        }
     if raw is None or raw.oauth2 is None:  # ADK asks the user for the key itself.
         return {"kind": "user_consent", "scheme": str(getattr(scheme.type_, "value", scheme.type_))}
     return _from_oauth(scheme, raw.oauth2, used)
@@ -93,7 +105,9 @@ def _from_oauth(scheme: Any, client: Any, used: Any) -> Facts:
     grants = getattr(scheme, "grant_types_supported", None) or ()
     token = getattr(used, "oauth2", None)
     # Where a scheme offers both, ADK acts for itself unless it holds a token that a user consented to.
-    consented = token and (token.auth_code or token.auth_response_uri or token.refresh_token) and (user_flow or not flows)
+    consented = (
+        token and (token.auth_code or token.auth_response_uri or token.refresh_token) and (user_flow or not flows)
+    )
     if client.access_token and (used is None or client.access_token in secrets_in(used)):
         kind, name, flow = "configured", "oauth2_token", user_flow or own_flow
     elif (own_flow or "client_credentials" in grants) and not consented:
@@ -101,7 +115,13 @@ def _from_oauth(scheme: Any, client: Any, used: Any) -> Facts:
     else:
         kind, name, flow = "user_consent", "oauth2_authorization_code" if flows else "openid_connect", user_flow
     scopes = list(getattr(flow or scheme, "scopes", None) or ())
-    return {"kind": kind, "scheme": name, "client_id": client.client_id, "scopes": scopes, "secret": client.access_token}
+    return {
+        "kind": kind,
+        "scheme": name,
+        "client_id": client.client_id,
+        "scopes": scopes,
+        "secret": client.access_token,
+    }
 
 
 def _from_google(config: Any, used: Any) -> Facts:
@@ -110,13 +130,30 @@ def _from_google(config: Any, used: Any) -> Facts:
     fixed = config.credentials
     scopes = list(getattr(fixed, "scopes", None) or config.scopes or ())
     if fixed is None or (used is not None and used is not fixed and used.token != fixed.token):
-        return {"kind": "user_consent", "scheme": "oauth2_authorization_code", "client_id": config.client_id, "scopes": scopes}
+        return {
+            "kind": "user_consent",
+            "scheme": "oauth2_authorization_code",
+            "client_id": config.client_id,
+            "scopes": scopes,
+        }
     if account := getattr(fixed, "service_account_email", None):
         subject = getattr(fixed, adk.DELEGATED_SUBJECT, None)
         account = None if account == "default" else account  # The metadata server has not been asked yet.
-        return {"kind": "service_account", "scheme": "service_account", "account": account, "subject": subject, "scopes": scopes}
+        return {
+            "kind": "service_account",
+            "scheme": "service_account",
+            "account": account,
+            "subject": subject,
+            "scopes": scopes,
+        }
     client_id = getattr(fixed, "client_id", None)
-    return {"kind": "configured", "scheme": "oauth2_token", "client_id": client_id, "scopes": scopes, "secret": fixed.token}
+    return {
+        "kind": "configured",
+        "scheme": "oauth2_token",
+        "client_id": client_id,
+        "scopes": scopes,
+        "secret": fixed.token,
+    }
 
 
 def _with_mcp_connection(tool: Any, declared: Facts | None, secrets: list[str]) -> Facts | None:
@@ -128,5 +165,9 @@ def _with_mcp_connection(tool: Any, declared: Facts | None, secrets: list[str]) 
     if getattr(tool, adk.HEADER_PROVIDER) and (not declared or adk.IS_ADK_1):
         return {"scheme": "header_provider"}
     if not declared and (headers or variables):
-        return {"kind": "configured", "scheme": "mcp_header" if headers else "mcp_environment", "secret": (headers or variables)[0]}
+        return {
+            "kind": "configured",
+            "scheme": "mcp_header" if headers else "mcp_environment",
+            "secret": (headers or variables)[0],
+        }
     return declared

@@ -49,7 +49,7 @@ class UserMessage(Hook):
         parts = self._message.parts or []
         responses = [part.function_response for part in parts if part.function_response]
         await run.begin(invocation, may_resume=bool(responses))
-        self.agent, self._answers = run.root, _answers_in(self._message)
+        self._answers = _answers_in(self._message)
         run.hear([part.text for part in parts if part.text])
         for response in responses:
             await self._response_arrived(invocation, response)
@@ -61,12 +61,19 @@ class UserMessage(Hook):
             run.hear(response.response)
             await _confirmations.record_answer(run, invocation, response, call, event)
         elif (call or response).name == adk.CREDENTIAL_REQUEST:
-            run.conceal(_secrets_in_answer(response.response))
+            run.conceal(_secrets_in_answer(response.response) or ())
         elif call is not None and event is not None:
             link = _confirmations.link(run, invocation.session, call.id)
-            place = {"invocation_id": link["invocation_id"], "step": link["step"], "tool": call.name, "call_id": call.id}
+            place = {
+                "invocation_id": link["invocation_id"],
+                "step": link["step"],
+                "tool": call.name,
+                "call_id": call.id,
+            }
             fields = {**run.fields(run.root, event.author), **place, "kind": "out_of_view"}
-            await run.record({**fields, "boundary": "client_supplied_result"}, {"result": response.response, "invented_tool": True})
+            await run.record(
+                {**fields, "boundary": "client_supplied_result"}, {"result": response.response, "invented_tool": True}
+            )
 
     async def guard_ran(self, ruling: Ruling) -> None:
         answers = _answers_in(ruling.answer if isinstance(ruling.answer, types.Content) else self._message)
@@ -98,7 +105,6 @@ class BeforeRun(Hook):
     async def begin(self, **arguments: Any) -> None:
         if not self.run.has_begun:
             await self.run.begin(arguments["invocation_context"], may_resume=True)
-        self.agent = self.run.root
 
     async def guard_ran(self, ruling: Ruling) -> None:
         # ADK ends the run for an answer of this type alone.
@@ -118,6 +124,30 @@ class AfterAgent(Hook):
 class BeforeAgent(AfterAgent):
     answer_refuses = True
 
+    async def begin(self, **arguments: Any) -> None:
+        await super().begin(**arguments)
+        if getattr(self.agent, "__dict__", {}).get("mode") == "task":
+            await self._record_delegation(arguments["callback_context"].session)
+
+    async def _record_delegation(self, session: Any) -> None:
+        """A call to a task agent bypasses the tool hooks. It shows only as that agent starting."""
+        run, name = self.run, self.agent.name
+        call_id = next((key for key, calls in run.proposed.items() if calls and calls[0][0] == name), None)
+        call, event = _history.find_call(session, lambda call: call.id == call_id) if call_id else (None, None)
+        if call is not None and event is not None:
+            entry = {
+                **run.fields(self.agent.parent_agent, event.author),
+                "decision": "tool_call",
+                "tool": name,
+                "call_id": call_id,
+                "step": run.proposed.pop(call_id)[0][1],
+                "attempt_id": new_attempt_id(),
+                "evidence": "dispatched",
+                "args": call.args or {},
+                "model_rationale": {"text": run.turn(event.author, event.branch).rationale},
+            }
+            close(await run.record_before_acting(entry, {}), {"status": "pending"})
+
     async def end(self, answer: Any) -> None:
         if not answer and adk.is_a(self.agent, "RemoteA2aAgent"):
             self.run.remote_agents.add(self.agent.name)
@@ -125,12 +155,11 @@ class BeforeAgent(AfterAgent):
 
 
 class ModelHook(Hook):
-    def _find_turn(self, context: Any, *, new: bool = False) -> Any:
+    def _find_turn(self, context: Any, *, new: bool = False) -> None:
         invocation = adk.invocation_of(context)
         self.agent = invocation.agent if invocation else self.run.root
-        self.is_live = bool(invocation) and invocation.live_request_queue is not None
+        self.is_live = invocation is not None and invocation.live_request_queue is not None
         self.turn = self.run.turn(context.agent_name, invocation and invocation.branch, new=new)
-        return invocation
 
 
 class BeforeModel(ModelHook):
@@ -179,7 +208,7 @@ class AfterModel(ModelHook):
         reply = self._reply = arguments["llm_response"]
         self._is_whole = not reply.partial and not self.is_live
         if stand_in := self.turn.stand_in:
-            self.turn = self.run.turn(self.agent.name, getattr(adk.invocation_of(arguments["callback_context"]), "branch", None), new=True)
+            self._find_turn(arguments["callback_context"], new=True)
             self.turn.edited(reply, stand_in)
         elif not self.is_live:
             self.turn.hear(reply)
@@ -193,7 +222,12 @@ class AfterModel(ModelHook):
         entry, observed = ruling.fields() if dropped else ({}, {})
         for asked in dropped:
             # It never became one of the invocation's calls, so it has no step.
-            call = {"tool": asked.call.name or "", "call_id": asked.call.id, "args": asked.args, "proposed_args": asked.model_args}
+            call = {
+                "tool": asked.call.name or "",
+                "call_id": asked.call.id,
+                "args": asked.args,
+                "proposed_args": asked.model_args,
+            }
             rationale = {"text": None if asked.added_by else self.turn.rationale}
             checks = [{"by": ruling.by, "verdict": "raised" if ruling.raised else "stopped"}]
             fields = {**self.run.fields(self.agent), **call, **entry, "checks": checks, "model_rationale": rationale}
@@ -251,7 +285,9 @@ class OnEvent(Hook):
                 own = (call for call in self._calls if call.id == response.id)
                 call = next(own, None) or _history.find_call(session, lambda call, id=response.id: call.id == id)[0]  # type: ignore[misc]
                 fields = {"tool": name, "step": step, "call_id": response.id, "args": call and call.args}
-                await _record_reported(self.run, self.run.fields(self.agent, event.author) | fields, response.response, invented=True)
+                await _record_reported(
+                    self.run, self.run.fields(self.agent, event.author) | fields, response.response, invented=True
+                )
 
     async def guard_ran(self, ruling: Ruling) -> None:
         run, event = self.run, self._event

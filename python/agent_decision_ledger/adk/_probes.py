@@ -65,7 +65,7 @@ def _install_gate(cls: type) -> Gate:
         adk.wrap(cls, adk.RUN_GENERATOR, _generator_probe)
         is_installed = adk.wrap(cls, adk.INVOKE_FUNCTION, _function_probe)
     else:
-        is_installed = is_authenticated if gate == "authenticated" else _install_rest_probe()
+        is_installed = is_authenticated if gate == "authenticated" else bool(_install_rest_probe())
     if not is_installed:
         adk.distrust_probe(cls)
     return gate
@@ -227,7 +227,9 @@ def install_executor(executor: Any) -> None:
 
 
 def _executor_probe(original: Any) -> Any:
-    def execute_code(executor: Any, invocation_context: Any, code_execution_input: Any, *args: Any, **kwargs: Any) -> Any:
+    def execute_code(
+        executor: Any, invocation_context: Any, code_execution_input: Any, *args: Any, **kwargs: Any
+    ) -> Any:
         execute = functools.partial(original, executor, invocation_context, code_execution_input, *args, **kwargs)
         session = getattr(invocation_context, "session", None)
         run = Run.find(session, getattr(invocation_context, "invocation_id", ""))

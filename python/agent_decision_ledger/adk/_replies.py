@@ -1,5 +1,6 @@
 """What the model said and asked for, taken before any guard could edit it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,6 +52,14 @@ class Asked:
     added_by: str | None = None
 
 
+# From sure to likely, among calls of one name.
+_WAYS_TO_MATCH: tuple[Callable[[Asked, Any], bool], ...] = (
+    lambda asked, call: asked.call is call,
+    lambda asked, call: same(asked.args, call.args or {}),
+    lambda asked, call: asked.call.id == call.id or not call.id,
+)
+
+
 class Turn:
     """One call of the model, which may answer in several replies."""
 
@@ -84,11 +93,7 @@ class Turn:
         """Follows the calls through what a guard made of the reply, and returns those that it dropped."""
         calls, dropped = calls_in(reply), self.asked
         kept: dict[int, Asked] = {}
-        for is_match in (
-            lambda asked, call: asked.call is call,
-            lambda asked, call: same(asked.args, call.args or {}),
-            lambda asked, call: asked.call.id == call.id or not call.id,
-        ):
+        for is_match in _WAYS_TO_MATCH:
             for index, call in enumerate(calls):
                 candidates = (a for a in dropped if index not in kept and a.call.name == call.name)
                 if found := next((asked for asked in candidates if is_match(asked, call)), None):

@@ -79,8 +79,8 @@ class Run:
         self.session_id: str = parent.session_id if parent and self.is_nested else session.id
         self.invocation_id = invocation_id
         self.subscribers: list[Subscriber] = []
-        self.guards: list[Any] = []
-        self.root: Any = None
+        self._guards: list[weakref.ref[Any]] = []
+        self._root: weakref.ref[Any] | None = None
         self.steps = _history.Steps()
         self.has_begun = False
         self.proposed: dict[str | None, list[tuple[str, int]]] = {}
@@ -119,9 +119,21 @@ class Run:
                 del runs[next(iter(runs))]
         return run
 
+    def meet(self, root: Any, guards: list[Any]) -> None:
+        """They are held weakly, because the application's own objects may lead back to the session."""
+        self._root, self._guards = root and weakref.ref(root), [weakref.ref(guard) for guard in guards]
+
+    @property
+    def root(self) -> Any:
+        return self._root and self._root()
+
+    @property
+    def guards(self) -> list[Any]:
+        return [guard for reference in self._guards if (guard := reference()) is not None]
+
     async def begin(self, invocation: Any, may_resume: bool) -> None:
         """Takes up from the session what earlier runs, perhaps elsewhere, did."""
-        self.has_begun, self.root, session = True, invocation.agent, invocation.session
+        self.has_begun, session = True, invocation.session
         for subscriber in self.subscribers:
             if not subscriber.ledger._recorder.is_open():
                 await subscriber.ledger._wait(None)

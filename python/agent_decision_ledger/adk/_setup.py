@@ -23,7 +23,11 @@ def implements(plugin: Any, method: str) -> bool:
 
 def guards_of(plugins: Iterable[Any], agent: Any) -> list[dict[str, Any]]:
     guards = [
-        {"name": plugin.name, "source": "plugin", "hooks": [h for h in PLUGIN_HOOKS if implements(plugin, f"{h}_callback")]}
+        {
+            "name": plugin.name,
+            "source": "plugin",
+            "hooks": [h for h in PLUGIN_HOOKS if implements(plugin, f"{h}_callback")],
+        }
         for plugin in plugins
     ]
     # Asking a pydantic model for a field that it lacks is slow.
@@ -46,11 +50,11 @@ def describe(plugins: Iterable[Any], agent: Any, offered: Iterable[str] | None) 
     model, instruction, tools = fields.get("model"), fields.get("instruction"), fields.get("tools") or []
     if offered is None or not any(adk.is_a(tool, "BaseToolset") for tool in tools):
         offered = [getattr(tool, "name", None) or getattr(tool, "__name__", type(tool).__name__) for tool in tools]
-    is_text = instruction and isinstance(instruction, str)
+    text = instruction.encode(errors="replace") if isinstance(instruction, str) else None
     return {
         "framework_version": adk.VERSION,
         "model": getattr(model, "model", model) or None,
-        "instruction_digest": hashlib.sha256(instruction.encode(errors="replace")).hexdigest() if is_text else None,
+        "instruction_digest": hashlib.sha256(text).hexdigest() if text else None,
         "guards": guards_of(plugins, agent),
         "tools": sorted(offered),
         "limits": list(adk.limits),

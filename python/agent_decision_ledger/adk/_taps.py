@@ -13,6 +13,7 @@ from typing import Any
 
 from google.adk.agents import BaseAgent, LlmAgent
 from google.adk.plugins.plugin_manager import PluginManager
+from google.adk.runners import Runner
 
 from .._native import LedgerError
 from . import _builtin_guards
@@ -25,8 +26,10 @@ from ._setup import AGENT_HOOKS, implements
 untapped: set[str] = set()
 """Hooks that only the plugin's own methods can observe."""
 
-# The agent's callbacks for a hook follow the plugins' at once, in the same task and with the same context.
-_last_hook: ContextVar[tuple[str, "weakref.ref[Any]", Hook] | None] = ContextVar("decision_ledger_hook", default=None)
+# An agent's callbacks for a hook follow the plugins' at once, in the same task.
+_last_hook: ContextVar[tuple[str, Hook] | None] = ContextVar("decision_ledger_hook", default=None)
+_roots: "weakref.WeakKeyDictionary[Any, weakref.ref[Any]]" = weakref.WeakKeyDictionary()
+"""By plugin manager. An invocation does not lead to its root when that is a workflow."""
 
 
 @functools.cache
@@ -41,6 +44,21 @@ def install() -> None:
             setattr(cls, name, _callback_tap(f"{hook}_callback", original))
         else:
             adk.note_limit(adk.CALLBACKS_UNSEEN)
+    adk.wrap(Runner, "__init__", _root_tap)
+
+
+def _root_tap(original: Any) -> Any:
+    def __init__(runner: Any, *args: Any, **kwargs: Any) -> None:  # noqa: N807
+        original(runner, *args, **kwargs)
+        _note_root(runner)
+
+    return __init__
+
+
+@adk.shielded("cannot find a runner's workflow, so steps after a pause may be misnumbered")
+def _note_root(runner: Any) -> None:
+    if runner.agent is not None and not isinstance(runner.agent, BaseAgent):
+        _roots[runner.plugin_manager] = weakref.ref(runner.agent)
 
 
 def _dispatch_tap(name: str, original: Any) -> Any:
@@ -64,11 +82,17 @@ def _dispatch_tap(name: str, original: Any) -> Any:
     return dispatch
 
 
-async def begin(name: str, arguments: dict[str, Any], subscribers: list[Subscriber], guards: list[Any] | None) -> Hook | None:
+async def begin(
+    name: str, arguments: dict[str, Any], subscribers: list[Subscriber], guards: list[Any] | None
+) -> Hook | None:
     """`guards` is `None` where they cannot be seen."""
     context = arguments.get("tool_context") or arguments.get("callback_context") or arguments["invocation_context"]
     run = Run.of(context.session, context.invocation_id)
-    run.subscribers, run.guards = subscribers, run.guards if guards is None else guards
+    run.subscribers = subscribers
+    if not run.has_begun:
+        invocation = arguments.get("invocation_context") or adk.invocation_of(context)
+        root = invocation and (invocation.agent or _roots.get(invocation.plugin_manager, lambda: None)())
+        run.meet(root, guards or [])
     hook = HOOKS[name](run, guards is not None)
     if name == "before_tool_callback":
         # Without this, nothing would stand between the call and the tool.
@@ -76,7 +100,7 @@ async def begin(name: str, arguments: dict[str, Any], subscribers: list[Subscrib
     elif not await unless_broken(hook.begin(**arguments)):
         return None
     if "invocation_context" not in arguments:
-        _last_hook.set((name, weakref.ref(context), hook))
+        _last_hook.set((name, hook))
     return hook
 
 
@@ -128,10 +152,13 @@ class _Callback:
         self.__wrapped__, self._hook_name = callback, hook_name
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        call, last = functools.partial(self.__wrapped__, *args, **kwargs), _last_hook.get()
-        if last is None or last[0] != self._hook_name or not any(last[1]() is given for given in (*args, *kwargs.values()) if given is not None):
+        call, (name, hook) = functools.partial(self.__wrapped__, *args, **kwargs), _last_hook.get() or (None, None)
+        context = next((given for given in (*args, *kwargs.values()) if adk.is_a(given, "ReadonlyContext")), None)
+        if name != self._hook_name or hook is None or context is None:
             return call()
-        return watch(self.__wrapped__, "callback", self.__wrapped__, call, functools.partial(_report, last[2]))
+        if Run.find(context.session, context.invocation_id) is not hook.run:  # This runner has no ledger.
+            return call()
+        return watch(self.__wrapped__, "callback", self.__wrapped__, call, functools.partial(_report, hook))
 
     def __eq__(self, other: object) -> bool:
         return bool(self.__wrapped__ == (other.__wrapped__ if isinstance(other, _Callback) else other))
