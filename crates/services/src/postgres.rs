@@ -1,0 +1,209 @@
+//! PostgreSQL. No statement outlives its transaction, so a pooler in transaction mode may stand in between.
+
+use std::{
+    error::Error as _,
+    pin::pin,
+    time::{Duration, UNIX_EPOCH},
+};
+
+use bytes::BytesMut;
+use futures_util::TryStreamExt;
+use tokio_postgres::{
+    Config, Error,
+    binary_copy::BinaryCopyInWriter,
+    config::{Host, SslMode},
+    types::{IsNull, ToSql, Type, to_sql_checked},
+};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use crate::{
+    Cell, CellType, Failure, FailureKind, TextRow, Tls, TlsMode,
+    runtime::{BRIEF, LONG, Runtime},
+};
+
+/// From this many rows on, `COPY` is worth its extra round trips.
+const MANY_ROWS: usize = 200;
+
+/// Where a server is and how to log in.
+#[derive(Clone)]
+pub struct Server(Config);
+
+impl Server {
+    /// `url` holds no password, so that an error cannot show one.
+    pub fn parse(url: &str) -> Result<Self, String> {
+        let describe = |error: Error| error.source().map_or_else(|| error.to_string(), ToString::to_string);
+        let mut config: Config = url.parse().map_err(describe)?;
+        if config.get_hosts().is_empty() {
+            return Err("it names no host".into());
+        }
+        if config.get_application_name().is_none() {
+            config.application_name("decision-ledger");
+        }
+        config.keepalives_idle(Duration::from_secs(60));
+        Ok(Self(config))
+    }
+
+    /// Whether the connection stays on this machine.
+    pub fn is_local(&self) -> bool {
+        self.0.get_hosts().iter().all(|host| match host {
+            Host::Tcp(name) => name == "localhost" || name.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback()),
+            Host::Unix(_) => true,
+        })
+    }
+
+    /// The same for every role and every way of connecting.
+    pub fn database(&self) -> String {
+        let port = self.0.get_ports().last().unwrap_or(&5432);
+        let hosts = self.0.get_hosts().iter().map(|host| match host {
+            Host::Tcp(name) => name.clone(),
+            Host::Unix(path) => path.display().to_string(),
+        });
+        let name = self.0.get_dbname().or(self.0.get_user()).unwrap_or_default();
+        format!("{}:{port}/{name}", hosts.collect::<Vec<_>>().join(","))
+    }
+}
+
+pub struct Client {
+    client: tokio_postgres::Client,
+    runtime: Runtime,
+}
+
+impl Client {
+    pub fn connect(server: &Server, password: Option<&str>, tls: &Tls) -> Result<Self, Failure> {
+        let (mut config, runtime) = (server.0.clone(), Runtime::start()?);
+        if let Some(password) = password {
+            config.password(password);
+        }
+        config.ssl_mode(match tls.mode {
+            _ if config.get_hosts().iter().all(|host| matches!(host, Host::Unix(_))) => SslMode::Disable,
+            TlsMode::Disable => SslMode::Disable,
+            TlsMode::Prefer => SslMode::Prefer,
+            _ => SslMode::Require,
+        });
+        let connector = MakeRustlsConnect::new(tls.config()?);
+        let client = runtime.run(BRIEF, async {
+            let (client, connection) = config.connect(connector).await?;
+            tokio::spawn(connection);
+            Ok(client)
+        })?;
+        Ok(Self { client, runtime })
+    }
+
+    /// Runs the statements as one transaction.
+    pub fn execute(&self, statements: &str) -> Result<(), Failure> {
+        self.runtime.run(LONG, async { Ok(self.client.batch_execute(statements).await?) })
+    }
+
+    pub fn has_table(&self, table: &str) -> Result<bool, Failure> {
+        let query = "SELECT 1 WHERE to_regclass($1) IS NOT NULL";
+        self.runtime
+            .run(BRIEF, async { Ok(!self.client.query_typed(query, &[(&table, Type::TEXT)]).await?.is_empty()) })
+    }
+
+    /// Passes on each row as it arrives. Parameters and columns are text.
+    pub fn query(
+        &self,
+        query: &str,
+        parameters: &[String],
+        each: &mut dyn FnMut(TextRow) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let parameters = parameters.iter().map(|parameter| (parameter, Type::TEXT));
+        let mut rows =
+            pin!(self.runtime.run(LONG, async { Ok(self.client.query_typed_raw(query, parameters).await?) })?);
+        while let Some(row) = self.runtime.run(LONG, async { Ok(rows.try_next().await?) })? {
+            each((0..row.len()).map(|index| row.try_get(index)).collect::<Result<_, _>>()?)?;
+        }
+        Ok(())
+    }
+
+    /// On `Ok` each row is committed, or its key was there already. It needs the `INSERT` privilege only.
+    pub fn insert(&mut self, table: &str, columns: &[(&str, CellType)], rows: &[&[Cell]]) -> Result<(), Failure> {
+        let names: Vec<_> = columns.iter().map(|(name, _)| format!("\"{name}\"")).collect();
+        let target = format!("{table} ({})", names.join(", "));
+        let types = columns.iter().map(|(_, cell_type)| match cell_type {
+            CellType::Text => (Type::TEXT, Type::TEXT_ARRAY),
+            CellType::Integer => (Type::INT8, Type::INT8_ARRAY),
+            CellType::Time => (Type::TIMESTAMPTZ, Type::TIMESTAMPTZ_ARRAY),
+        });
+        let (types, array_types): (Vec<_>, Vec<_>) = types.unzip();
+        self.runtime.run(BRIEF, async {
+            if rows.len() >= MANY_ROWS {
+                match copy(&mut self.client, &target, &types, rows).await {
+                    // `COPY` cannot pass over rows that are there, and row-level security forbids it.
+                    Err(error) if error.as_db_error().is_some() => {}
+                    copied => return Ok(copied?),
+                }
+            }
+            let places: Vec<_> = (1..=columns.len()).map(|number| format!("${number}")).collect();
+            let insert =
+                format!("INSERT INTO {target} SELECT * FROM unnest({}) ON CONFLICT DO NOTHING", places.join(","));
+            let arrays: Vec<Vec<_>> = (0..columns.len()).map(|at| rows.iter().map(|row| &row[at]).collect()).collect();
+            let parameters: Vec<_> = arrays.iter().map(|array| array as &(dyn ToSql + Sync)).zip(array_types).collect();
+            Ok(self.client.query_typed(&insert, &parameters).await.map(drop)?)
+        })
+    }
+}
+
+async fn copy(
+    client: &mut tokio_postgres::Client,
+    target: &str,
+    types: &[Type],
+    rows: &[&[Cell]],
+) -> Result<(), Error> {
+    let transaction = client.transaction().await?;
+    let sink = transaction.copy_in(&format!("COPY {target} FROM STDIN (FORMAT binary)")).await?;
+    let mut writer = pin!(BinaryCopyInWriter::new(sink, types));
+    for row in rows {
+        writer.as_mut().write_raw(row.iter()).await?;
+    }
+    writer.finish().await?;
+    transaction.commit().await
+}
+
+impl ToSql for Cell {
+    fn to_sql(&self, of: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn std::error::Error + Sync + Send>> {
+        match self {
+            Self::Null => Ok(IsNull::Yes),
+            Self::Text(text) => text.to_sql(of, out),
+            Self::Number(time) if *of == Type::TIMESTAMPTZ => {
+                (UNIX_EPOCH + Duration::from_micros(u64::try_from(*time)?)).to_sql(of, out)
+            }
+            Self::Number(number) => number.to_sql(of, out),
+        }
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
+    }
+
+    to_sql_checked!();
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let Some(refusal) = error.as_db_error() else {
+            let mut failure = Self::caused_by(FailureKind::Passing, &error);
+            for (symptom, advice) in [
+                ("invalid configuration", ""),
+                ("invalid peer certificate", "; give the server's CA as ?sslrootcert=FILE"),
+                ("does not support TLS", "; on a network that you trust, add ?sslmode=disable"),
+            ] {
+                if failure.message.contains(symptom) {
+                    failure = Self::permanent(failure.message + advice);
+                }
+            }
+            return failure;
+        };
+        let kind = match refusal.code().code() {
+            "42501" => FailureKind::Denied,
+            "42P01" => FailureKind::NotFound,
+            code => match code.get(..2) {
+                Some("22" | "23" | "54" | "P0") => FailureKind::Rejected,
+                Some("0A" | "28" | "3D" | "3F" | "42") => FailureKind::Permanent,
+                _ => FailureKind::Passing,
+            },
+        };
+        // The detail is left out, because it quotes the row.
+        Self::new(kind, refusal.message())
+    }
+}
