@@ -78,9 +78,14 @@ impl Unplaced {
         Self { content_hash: Hash::of(&[&content]), head, content }
     }
 
+    /// The most bytes that the line can have, wherever it is placed.
+    pub fn size(&self) -> usize {
+        POSITION_BYTES + self.head.len() + self.content.len()
+    }
+
     /// By how many bytes the line could be too long, wherever it is placed.
     pub fn excess(&self) -> usize {
-        (POSITION_BYTES + self.head.len() + self.content.len()).saturating_sub(MAX_LINE_BYTES)
+        self.size().saturating_sub(MAX_LINE_BYTES)
     }
 
     /// Appends the line and its newline to `out`, and returns its leaf hash.

@@ -23,6 +23,26 @@ pub struct Health {
     pub unconfirmed: u64,
     pub stopped: u64,
     pub last_error: Option<String>,
+    /// In the order in which they were listed. A directory is not among them.
+    pub sinks: Vec<SinkHealth>,
+    /// Bytes in the spool that some sink lacks. `None` where a directory is listed.
+    pub spool_bytes: Option<u64>,
+}
+
+/// How far one sink is with the newest stream of this process.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct SinkHealth {
+    /// Its URL, without secrets.
+    pub name: String,
+    /// False while attempts fail, and once it has refused an entry.
+    pub ok: bool,
+    pub delivered: u64,
+    /// Entries that wait for it, and about how long the oldest has.
+    pub lag: u64,
+    pub lag_seconds: f64,
+    /// Entries that it would not take. They stay in the local log.
+    pub refused: u64,
+    pub last_error: Option<String>,
 }
 
 #[derive(Clone, Copy)]

@@ -2,16 +2,19 @@
 
 mod authority;
 mod conceal;
+mod delivery;
 mod fit;
 mod losses;
 mod meaning;
 mod options;
 mod recorder;
 mod sessions;
+mod writer;
 
 pub use authority::{Credential, CredentialKind};
+pub use delivery::{Delivery, Sinks};
 pub(crate) use fit::cut_label;
-pub use losses::Health;
+pub use losses::{Health, SinkHealth};
 pub use meaning::{Declaration, DeclaredOutcome, Observed, confirmation_id, new_attempt_id};
 pub use options::{Durability, OnFailure, Options, PerTool};
 pub use recorder::{Receipt, Recorder};

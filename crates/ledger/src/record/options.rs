@@ -1,11 +1,11 @@
 //! How a recorder behaves.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de::Error};
 
 use crate::{
-    Masking,
+    Masking, Sinks,
     format::{Authority, SigningKey},
 };
 
@@ -56,9 +56,20 @@ pub struct Options {
     pub mask: Masking,
     /// A new segment begins once one has this many bytes.
     pub segment_bytes: u64,
+    /// How long to wait for a sink before `on_failure` applies.
+    #[serde(deserialize_with = "seconds")]
+    pub timeout: Duration,
+    /// Where else the entries go.
+    #[serde(skip)]
+    pub sinks: Option<Arc<dyn Sinks>>,
     /// With `None`, the key that [`keys::load_or_create`](crate::keys::load_or_create) gives.
     #[serde(skip)]
     pub key: Option<SigningKey>,
+}
+
+/// Anything longer than a year, such as infinity, counts as a year.
+fn seconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    Duration::try_from_secs_f64(f64::deserialize(deserializer)?.min(365.0 * 86_400.0)).map_err(D::Error::custom)
 }
 
 impl Default for Options {
@@ -70,6 +81,8 @@ impl Default for Options {
             record_model_rationale: true,
             mask: Masking::default(),
             segment_bytes: 64 << 20,
+            timeout: Duration::from_secs(30),
+            sinks: None,
             key: None,
         }
     }

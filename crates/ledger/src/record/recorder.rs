@@ -1,9 +1,9 @@
 //! The recorder: one for each ledger in a process, shared by its threads.
 
 use std::{
-    collections::HashSet,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock},
+    time::Instant,
 };
 
 use arc_swap::ArcSwap;
@@ -13,9 +13,10 @@ use super::{
     Durability, Health, Observed, OnFailure, Options,
     conceal::{conceal, withhold_arguments},
     fit::fit,
-    losses::{Loss, Losses},
+    losses::Loss,
     meaning,
     sessions::Sessions,
+    writer::{OpenStream, Writer},
 };
 use crate::{
     Error, Result,
@@ -23,14 +24,13 @@ use crate::{
     format::{Decision, Entry, Kind, SigningKey, Status, digest, line::Unplaced},
     keys, lock,
     mask::Masker,
-    write::Stream,
 };
 
 const MAX_REMEMBERED_SETUPS: usize = 4096;
 
 /// Writes entries to a ledger directory. It may be used from any thread, and after a fork.
 ///
-/// Nothing is created until the first entry. Dropping the recorder flushes it.
+/// Nothing is created until the first entry. Dropping the recorder closes it.
 pub struct Recorder {
     directory: PathBuf,
     options: Options,
@@ -50,27 +50,26 @@ struct Process {
     sessions: Mutex<Sessions>,
 }
 
-#[derive(Default)]
-struct Writer {
-    stream: Option<Arc<Stream>>,
-    losses: Losses,
-    /// The setups that the current segment holds. Each segment has its own, so that pruning orphans no entry.
-    setups: HashSet<(u32, String)>,
-}
-
 /// An entry that was appended, and may not be durable yet.
 pub struct Receipt {
     /// As it was stored, after masking and cutting. Its `stream` is empty if it was lost.
     pub entry: Entry,
-    stream: Option<Arc<Stream>>,
+    stream: Option<OpenStream>,
     on_failure: OnFailure,
-    must_wait: bool,
+    must_sync: bool,
+    /// When it was appended, if it must reach a sink.
+    awaits_sink: Option<Instant>,
 }
 
 impl Receipt {
     /// Whether the caller must [`settle`](Recorder::settle) this before it acts.
     pub fn must_wait(&self) -> bool {
-        self.must_wait
+        self.must_sync || self.awaits_sink.is_some()
+    }
+
+    /// The error for a wait that its caller cut short.
+    pub fn lateness(&self) -> Option<Error> {
+        self.awaits_sink.and(self.stream.as_ref()?.delivery.as_ref()).map(|delivery| delivery.lateness())
     }
 }
 
@@ -115,9 +114,9 @@ impl Recorder {
             false => OnFailure::Continue,
         };
         let line = self.prepare(&process, &mut entry, observed)?;
-        let stream = match self.write(&process, &line) {
+        let stream = match self.write(&process, &line, is_decision) {
             Ok((stream, seq)) => {
-                (entry.stream, entry.seq) = (stream.name.clone(), seq);
+                (entry.stream, entry.seq) = (stream.log.name.clone(), seq);
                 Some(stream)
             }
             Err(error) => {
@@ -126,18 +125,27 @@ impl Recorder {
                 if stops { Err(error) } else { Ok(None) }?
             }
         };
-        let must_wait = stream.is_some() && is_decision && self.options.durability == Durability::Sync;
-        Ok(Receipt { entry, stream, on_failure, must_wait })
+        let must_wait = stream.is_some() && is_decision;
+        let is_spooled = self.options.sinks.as_ref().is_some_and(|sinks| sinks.use_a_spool());
+        let must_sync = must_wait && self.options.durability == Durability::Sync && !is_spooled;
+        let awaits_sink = (must_wait && self.waits_for_sink()).then(Instant::now);
+        Ok(Receipt { entry, stream, on_failure, must_sync, awaits_sink })
     }
 
-    /// The second half of [`record`](Self::record): waits for the disk. All who wait at once share one sync.
+    /// The second half of [`record`](Self::record): waits for the disk, and for a sink that holds the record.
+    /// All who wait at once share one sync and one request.
     pub fn settle(&self, receipt: &Receipt) -> Result<()> {
         self.wait(receipt).or_else(|error| self.give_up(receipt, error))
     }
 
     /// [`settle`](Self::settle) for a caller with a deadline of its own, who then calls [`give_up`](Self::give_up).
     pub fn wait(&self, receipt: &Receipt) -> Result<()> {
-        receipt.stream.iter().filter(|_| receipt.must_wait).try_for_each(|stream| stream.sync(receipt.entry.seq + 1))
+        let Some(stream) = &receipt.stream else { return Ok(()) };
+        if receipt.must_sync {
+            stream.log.sync(receipt.entry.seq + 1)?;
+        }
+        let awaited = stream.delivery.as_ref().zip(receipt.awaits_sink);
+        awaited.map_or(Ok(()), |(delivery, since)| delivery.wait(receipt.entry.seq, since, receipt.on_failure))
     }
 
     /// Applies `on_failure` to an entry that was appended but is not acknowledged, as after a timeout.
@@ -145,7 +153,7 @@ impl Recorder {
     pub fn give_up(&self, receipt: &Receipt, cause: Error) -> Result<()> {
         let stops = receipt.on_failure == OnFailure::Stop;
         // What a failed stream leaves unsynced is counted when it is replaced.
-        let counted = receipt.stream.as_ref().is_some_and(|stream| stream.failure().is_some());
+        let counted = receipt.stream.as_ref().is_some_and(|stream| stream.log.failure().is_some());
         let loss = if stops { Loss::Stopped } else { Loss::Unconfirmed(u64::from(!counted)) };
         lock(&self.process().writer).losses.count(loss, &cause);
         if stops && receipt.entry.decision == Some(Decision::ToolCall) {
@@ -160,7 +168,7 @@ impl Recorder {
         let identity = serde_json::json!([entry.framework, entry.app, entry.agent, entry.setup]);
         let id = const_hex::encode(&digest(&identity).0.0[..8]);
         let process = self.process();
-        let key = |writer: &Writer| Some((writer.stream.as_ref()?.segment(), id.clone()));
+        let key = |writer: &Writer| Some((writer.stream.as_ref()?.log.segment(), id.clone()));
         let writer = lock(&process.writer);
         if key(&writer).is_some_and(|key| writer.setups.contains(&key)) {
             return Ok(id);
@@ -210,42 +218,71 @@ impl Recorder {
         self.open_stream(&self.process()).map(drop)
     }
 
-    /// On `Ok` every entry so far is synced and signed, and a `gap` entry counts those that were lost.
+    /// On `Ok` every entry so far is synced and signed, and a `gap` entry counts those that were lost. If a sink holds
+    /// the record, it has them. Other sinks get a short while to catch up, and their failure is no error.
     pub fn flush(&self) -> Result<()> {
         let process = self.process();
+        let signed = self.sign(&process);
         let stream = lock(&process.writer).stream.clone();
-        let signed = stream.map_or(Ok(()), |stream| stream.checkpoint());
+        signed.and(stream.map_or(Ok(()), |stream| stream.deliver()))
+    }
+
+    /// Whether decisions wait for a sink, because the local log may be thrown away.
+    pub fn waits_for_sink(&self) -> bool {
+        self.options.sinks.as_ref().is_some_and(|sinks| sinks.hold_the_record())
+    }
+
+    /// On `Ok` every entry so far is signed, and is in the sink that holds the record, if one does. It is for the end
+    /// of a request, so it waits for no other sink, nor again for one whose outage has outlasted the timeout.
+    pub fn secure(&self) -> Result<()> {
+        let process = self.process();
+        let signed = self.sign(&process);
+        let Some(stream) = lock(&process.writer).stream.clone() else { return signed };
+        signed.and(stream.delivery.iter().try_for_each(|to| to.secure(stream.log.signed(), OnFailure::Continue)))
+    }
+
+    fn sign(&self, process: &Process) -> Result<()> {
+        let stream = lock(&process.writer).stream.clone();
+        let signed = stream.map_or(Ok(()), |stream| stream.log.checkpoint());
         let mut writer = lock(&process.writer);
         writer.usable_stream();
         if writer.losses.gap_entry().is_none() {
             return signed;
         }
         drop(writer);
-        let stream = self.open_stream(&process)?;
+        let stream = self.open_stream(process)?;
         lock(&process.writer).write_gap(&stream)?;
-        stream.checkpoint().and(signed)
+        stream.log.checkpoint().and(signed)
     }
 
-    /// Flushes, and ends the stream. A later entry begins a new one.
+    /// Flushes, and ends the stream and its threads. A later entry begins a new one.
     pub fn close(&self) -> Result<()> {
-        let flushed = self.flush();
         let process = self.process();
+        let signed = self.sign(&process);
         let mut writer = lock(&process.writer);
         writer.setups.clear();
-        let stream = writer.stream.take();
+        let Some(stream) = writer.stream.take() else { return signed };
         drop(writer);
-        // Another thread may have appended since the flush.
-        flushed.and(stream.map_or(Ok(()), |stream| stream.checkpoint()))
+        // Another thread may have appended since it was signed.
+        let closed = signed.and(stream.log.checkpoint()).and(stream.deliver());
+        stream.delivery.iter().for_each(|delivery| delivery.end(true));
+        closed
+    }
+
+    /// Whether this process is delivering a stream to sinks, so that dropping the recorder may take long.
+    pub fn is_delivering(&self) -> bool {
+        self.options.sinks.is_some() && lock(&self.process().writer).stream.is_some()
     }
 
     pub fn health(&self) -> Health {
         let process = self.process();
         let mut writer = lock(&process.writer);
         let (stream, mut health) = (writer.usable_stream(), writer.losses.health());
-        if let Some(stream) = stream {
+        if let Some(OpenStream { log: stream, .. }) = stream {
             (health.signed, health.synced, health.written) = (stream.signed(), stream.synced(), stream.written());
             health.stream = Some(stream.name.clone());
         }
+        writer.delivery.iter().for_each(|delivery| delivery.report(&mut health));
         health
     }
 
@@ -305,7 +342,7 @@ impl Recorder {
         Ok(fit(entry, !invented_tool && entry.tool.as_deref().is_none_or(is_identifier)))
     }
 
-    fn write(&self, process: &Process, line: &Unplaced) -> Result<(Arc<Stream>, u64)> {
+    fn write(&self, process: &Process, line: &Unplaced, is_decision: bool) -> Result<(OpenStream, u64)> {
         let mut writer = lock(&process.writer);
         let stream = match writer.usable_stream() {
             Some(stream) => stream,
@@ -313,55 +350,34 @@ impl Recorder {
                 drop(writer);
                 let stream = self.open_stream(process)?;
                 writer = lock(&process.writer);
-                if !writer.stream.as_ref().is_some_and(|current| Arc::ptr_eq(current, &stream)) {
+                if !writer.stream.as_ref().is_some_and(|current| Arc::ptr_eq(&current.log, &stream.log)) {
                     // Closed in between: it would never be signed.
                     drop(writer);
-                    return self.write(process, line);
+                    return self.write(process, line, is_decision);
                 }
                 stream
             }
         };
+        stream.delivery.iter().try_for_each(|delivery| delivery.admit(is_decision))?;
         writer.write_gap(&stream)?;
         stream.append(line).map(|seq| (stream, seq))
     }
 
-    fn open_stream(&self, process: &Process) -> Result<Arc<Stream>> {
+    fn open_stream(&self, process: &Process) -> Result<OpenStream> {
         let _opening = lock(&process.opening);
         if let Some(stream) = lock(&process.writer).usable_stream() {
             return Ok(stream);
         }
-        let stream = Stream::create(&self.directory, "", self.key()?.clone(), self.options.segment_bytes)?;
-        lock(&process.writer).stream = Some(stream.clone());
+        let stream = OpenStream::create(&self.directory, self.key()?, &self.options)?;
+        let mut writer = lock(&process.writer);
+        (writer.stream, writer.delivery) = (Some(stream.clone()), stream.delivery.clone());
         Ok(stream)
-    }
-}
-
-impl Writer {
-    /// The current stream. One that failed or was deleted is let go, and what it left unsynced is counted.
-    fn usable_stream(&mut self) -> Option<Arc<Stream>> {
-        if let Some(stream) = self.stream.take_if(|stream| !stream.is_usable()) {
-            self.setups.clear();
-            if let Some(cause) = stream.failure() {
-                self.losses.count(Loss::Unconfirmed(stream.written() - stream.synced()), cause);
-                // What it did sync is still to be signed, and not on this thread.
-                let _ = std::thread::Builder::new().spawn(move || stream.checkpoint());
-            }
-        }
-        self.stream.clone()
-    }
-
-    fn write_gap(&mut self, stream: &Arc<Stream>) -> Result<()> {
-        if let Some(mut gap) = self.losses.gap_entry() {
-            stream.append(&fit(&mut gap, true))?;
-            self.losses.gap_written();
-        }
-        Ok(())
     }
 }
 
 impl Drop for Recorder {
     fn drop(&mut self) {
-        if let Err(error) = self.flush() {
+        if let Err(error) = self.close() {
             log::error!("the decision ledger was not flushed: {error}");
         }
     }
