@@ -6,7 +6,7 @@ mod snapshot;
 mod verification;
 
 pub use proofs::prove;
-pub use scan::{Block, RawLine, scan};
+pub use scan::{Block, RawLine, scan, scan_segments};
 pub use snapshot::{Segment, Snapshot, StoredStream};
 pub(crate) use verification::Upkeep;
 pub use verification::{Trust, Verification, verify};

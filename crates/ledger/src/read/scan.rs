@@ -100,10 +100,19 @@ struct Stretch<'a> {
 pub fn scan<'a, T: Send>(
     streams: impl IntoIterator<Item = &'a StoredStream>,
     map: impl Fn(&Block<'_>) -> T + Sync,
+    consume: impl FnMut(&'a StoredStream, &'a Segment, T) -> ControlFlow<()>,
+) -> Result<()> {
+    scan_segments(streams.into_iter().flat_map(|s| s.segments.iter().map(move |segment| (s, segment))), map, consume)
+}
+
+/// [`scan`] of chosen segments, each with its stream.
+pub fn scan_segments<'a, T: Send>(
+    segments: impl IntoIterator<Item = (&'a StoredStream, &'a Segment)>,
+    map: impl Fn(&Block<'_>) -> T + Sync,
     mut consume: impl FnMut(&'a StoredStream, &'a Segment, T) -> ControlFlow<()>,
 ) -> Result<()> {
     let (mut batches, mut room) = (Vec::<Vec<Stretch<'a>>>::new(), 0);
-    for (stream, segment) in streams.into_iter().flat_map(|s| s.segments.iter().map(move |segment| (s, segment))) {
+    for (stream, segment) in segments {
         for start in (0..segment.bytes).step_by(BATCH_BYTES as usize) {
             let stretch = Stretch { stream, segment, start, end: segment.bytes.min(start + BATCH_BYTES) };
             // Opening a file costs about as much as reading this much.

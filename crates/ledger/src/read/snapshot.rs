@@ -93,6 +93,12 @@ impl StoredStream {
     pub fn is_live(&self) -> bool {
         File::open(&self.directory).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
+
+    /// Whether its writer is gone, and added nothing after the snapshot.
+    pub fn is_finished(&self) -> bool {
+        // In this order: a writer that is dead now has written its last.
+        !self.is_live() && list_segments(&self.directory).is_ok_and(|now| now == self.segments)
+    }
 }
 
 fn absent_as_none<T>(result: io::Result<T>) -> io::Result<Option<T>> {
