@@ -3,7 +3,10 @@
 use anyhow::{Result, bail};
 use clap::Args;
 use decision_ledger::{Snapshot, Trust, format::Timestamp, keys};
-use jiff::{Span, ZonedDateTime, civil::DateTime, tz::TimeZone};
+pub use decision_ledger_audit::parse_time;
+use decision_ledger_audit::{Period, Reader, parse_end};
+
+use crate::{Answer, output::progress};
 
 #[derive(Args)]
 #[command(next_help_heading = "Shared options")]
@@ -28,6 +31,24 @@ impl Shared {
         }
         Ok(Snapshot::open(location)?)
     }
+
+    /// Asks a question of the ledger, and shows progress. Damaged lines get a warning, and make the answer no.
+    pub fn read<T>(&self, ask: impl FnOnce(&Reader<'_>) -> Result<T>) -> Result<(T, Answer)> {
+        let snapshot = self.snapshot()?;
+        let (bytes, bar) = (snapshot.bytes(), progress("reading", snapshot.bytes()));
+        // The line is cleared after each pass, because printing may follow.
+        let advance = |more| {
+            if bar.is_finished() {
+                bar.reset();
+            }
+            if bar.position() + more < bytes { bar.inc(more) } else { bar.finish_and_clear() }
+        };
+        let reader = Reader::new(&snapshot).with_progress(&advance);
+        let result = ask(&reader);
+        bar.finish_and_clear();
+        let warning = reader.damage().warning().inspect(|warning| log::warn!("{warning}"));
+        Ok((result?, if warning.is_some() { Answer::No } else { Answer::Yes }))
+    }
 }
 
 #[derive(Args)]
@@ -43,20 +64,18 @@ impl Keys {
     }
 }
 
-/// A time as people type it. Without an offset it is UTC, as every time that the command prints is.
-pub fn parse_time(text: &str) -> Result<Timestamp, String> {
-    let (text, now) = (text.trim(), ZonedDateTime::now().with_time_zone(TimeZone::UTC));
-    let named = match text.to_ascii_lowercase().as_str() {
-        "now" => Some(now.clone()),
-        "today" => now.start_of_day().ok(),
-        "yesterday" => now.yesterday().and_then(|day| day.start_of_day()).ok(),
-        _ => None,
-    };
-    let written = || {
-        let civil = || text.trim_end_matches(" UTC").parse::<DateTime>().ok()?.to_zoned_datetime(TimeZone::UTC).ok();
-        text.parse::<jiff::Timestamp>().ok().or_else(|| Some(civil()?.timestamp()))
-    };
-    let ago = || Some(now.checked_sub(text.parse::<Span>().ok()?.abs()).ok()?.timestamp());
-    let time = named.map(|time| time.timestamp()).or_else(written).or_else(ago);
-    time.map(Timestamp::from).ok_or_else(|| "expected a time such as 2027-01-02, '2027-01-02 08:30', 2h or 180d".into())
+#[derive(Args)]
+pub struct During {
+    /// From this date or time, in UTC unless it has an offset, or this long ago, such as 2h
+    #[arg(long, visible_alias = "from", value_name = "TIME", value_parser = parse_time)]
+    since: Option<Timestamp>,
+    /// Up to this time. A date alone includes that day
+    #[arg(long, visible_alias = "to", value_name = "TIME", value_parser = parse_end)]
+    until: Option<Timestamp>,
+}
+
+impl During {
+    pub fn period(&self) -> Result<Period> {
+        Ok(Period::new(self.since, self.until)?)
+    }
 }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod commands;
+mod filters;
 mod output;
 
 use std::{ffi::OsString, io};

@@ -1,20 +1,25 @@
 //! Standard output, errors and progress. Colour and progress bars appear only on a terminal.
 
-use std::io::{self, BufWriter, Stdout, Write};
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 
 use anstream::{AutoStream, ColorChoice};
 use clap::builder::styling::{AnsiColor, Style};
 use decision_ledger::format::for_terminal;
+use decision_ledger_audit::words::Tone;
+pub use decision_ledger_audit::words::counted;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 pub const NOTICE: Style = AnsiColor::Yellow.on_default();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
 
 pub struct Output {
     stdout: BufWriter<Stdout>,
     colour: bool,
+    is_terminal: bool,
     /// Whether `--json` was given.
     pub json: bool,
 }
@@ -22,7 +27,12 @@ pub struct Output {
 impl Output {
     pub fn new(json: bool) -> Self {
         let colour = AutoStream::choice(&io::stdout()) != ColorChoice::Never;
-        Self { stdout: BufWriter::with_capacity(64 << 10, io::stdout()), colour, json }
+        Self {
+            stdout: BufWriter::with_capacity(64 << 10, io::stdout()),
+            colour,
+            is_terminal: io::stdout().is_terminal(),
+            json,
+        }
     }
 
     /// `style` on a terminal, and no style elsewhere. Use it as `"{style}text{style:#}"`.
@@ -30,9 +40,49 @@ impl Output {
         if self.colour { style } else { Style::new() }
     }
 
+    pub fn tone(&self, tone: Tone) -> Style {
+        self.style(match tone {
+            Tone::Plain => Style::new(),
+            Tone::Quiet => DIM,
+            Tone::Waiting => NOTICE,
+            Tone::Approved => GOOD,
+            Tone::Refused => AnsiColor::Magenta.on_default().bold(),
+            Tone::Alarm => BAD,
+        })
+    }
+
     pub fn json_line(&mut self, value: &impl Serialize) -> io::Result<()> {
-        serde_json::to_writer(&mut self.stdout, value)?;
+        self.json_text(&serde_json::to_vec(value)?)
+    }
+
+    /// JSON leaves some characters unescaped that a terminal obeys. Anywhere else, the bytes stay exact.
+    pub fn json_text(&mut self, json: &[u8]) -> io::Result<()> {
+        match self.is_terminal {
+            true => self.stdout.write_all(for_terminal(&String::from_utf8_lossy(json)).as_bytes())?,
+            false => self.stdout.write_all(json)?,
+        }
         self.stdout.write_all(b"\n")
+    }
+
+    /// Aligns rows of escaped text. The columns from `first_number` on are aligned right.
+    pub fn table(
+        &mut self,
+        titles: &[impl ToString],
+        first_number: usize,
+        rows: Vec<(Vec<String>, Tone)>,
+    ) -> io::Result<()> {
+        let titles = (titles.iter().map(ToString::to_string).collect::<Vec<_>>(), Tone::Quiet);
+        let rows = || [&titles].into_iter().chain(&rows);
+        let width = |column: usize| rows().map(|(cells, _)| cells[column].chars().count()).max().unwrap_or(0);
+        let widths: Vec<_> = (0..titles.0.len()).map(width).collect();
+        for (cells, tone) in rows() {
+            let cells = cells.iter().zip(&widths).enumerate().map(|(column, (cell, width))| {
+                if column < first_number { format!("{cell:width$}") } else { format!("{cell:>width$}") }
+            });
+            let style = self.tone(*tone);
+            writeln!(self, "{style}{}{style:#}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
+        }
+        Ok(())
     }
 }
 
@@ -44,11 +94,6 @@ impl Write for Output {
     fn flush(&mut self) -> io::Result<()> {
         self.stdout.flush()
     }
-}
-
-/// `1 entry`, `2 entries`.
-pub fn counted(count: u64, one: &str, many: &str) -> String {
-    format!("{} {}", indicatif::HumanCount(count), if count == 1 { one } else { many })
 }
 
 /// A bar on standard error for reading so many bytes. It clears itself when dropped, and short work shows none.

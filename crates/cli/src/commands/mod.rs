@@ -1,8 +1,12 @@
 //! One module for each command.
 
+mod check;
 mod checkpoint;
+mod completions;
+mod find;
 mod keygen;
 mod schema;
+mod show;
 mod upkeep;
 mod verify;
 
@@ -13,23 +17,31 @@ use crate::{Answer, arguments::Shared, output::Output};
 
 #[derive(Subcommand)]
 pub enum Command {
+    Show(show::Show),
+    Find(Box<find::Find>),
+    Check(check::Check),
     Verify(verify::Verify),
     Checkpoint(checkpoint::Checkpoint),
     Keygen(keygen::Keygen),
     Erase(upkeep::Erase),
     Prune(upkeep::Prune),
     Schema(schema::Schema),
+    Completions(completions::Completions),
 }
 
 impl Command {
     pub fn run(self, shared: &Shared, out: &mut Output) -> Result<Answer> {
         match self {
+            Self::Show(command) => command.run(shared, out),
+            Self::Find(command) => command.run(shared, out),
+            Self::Check(command) => command.run(shared, out),
             Self::Verify(command) => command.run(shared, out),
             Self::Checkpoint(command) => command.run(shared, out),
             Self::Keygen(command) => command.run(out),
             Self::Erase(command) => command.run(shared, out),
             Self::Prune(command) => command.run(shared, out),
             Self::Schema(command) => command.run(out),
+            Self::Completions(command) => command.run(out),
         }
     }
 }

@@ -1,0 +1,93 @@
+//! Groups any number of records by a key, in linear time and little memory.
+//!
+//! What does not fit goes to a temporary file that has no name. Records hold hashes and places, never content.
+
+use std::{fs::File, marker::PhantomData, os::unix::fs::FileExt};
+
+use decision_ledger::{Error, Result};
+use serde::{Serialize, de::DeserializeOwned};
+
+const BUCKETS: usize = 256;
+const BUCKET_BYTES: usize = 64 << 10;
+
+pub(crate) struct Buckets<T> {
+    /// Each holds its newest records, and the offset and length of each run that it has spilled.
+    buckets: Vec<(Vec<u8>, Vec<(u64, usize)>)>,
+    spill: Option<File>,
+    spilled: u64,
+    record: PhantomData<T>,
+}
+
+impl<T> Default for Buckets<T> {
+    fn default() -> Self {
+        Self { buckets: vec![Default::default(); BUCKETS], spill: None, spilled: 0, record: PhantomData }
+    }
+}
+
+impl<T: Serialize + DeserializeOwned> Buckets<T> {
+    /// `key` is a hash.
+    pub(crate) fn push(&mut self, key: u64, record: &T) -> Result<()> {
+        let (bytes, runs) = &mut self.buckets[(key >> 8) as usize % BUCKETS];
+        bytes.extend_from_slice(postcard::to_slice(&(key, record), &mut [0; 256]).map_err(cannot)?);
+        if bytes.len() > BUCKET_BYTES - 256 {
+            let file = self.spill.take().map_or_else(tempfile::tempfile, Ok).map_err(cannot)?;
+            self.spill.insert(file).write_all_at(bytes, self.spilled).map_err(cannot)?;
+            runs.push((self.spilled, bytes.len()));
+            self.spilled += bytes.len() as u64;
+            bytes.clear();
+        }
+        Ok(())
+    }
+
+    /// Calls `visit` with the records of each key, in the order in which they came.
+    pub(crate) fn for_each_group(self, mut visit: impl FnMut(&mut Vec<T>) -> Result<()>) -> Result<()> {
+        let (mut records, mut group) = (Vec::<(u64, T)>::new(), Vec::new());
+        for (newest, runs) in self.buckets {
+            let mut run = Vec::new();
+            for (file, (offset, length)) in self.spill.iter().cycle().zip(runs) {
+                run.resize(length, 0);
+                file.read_exact_at(&mut run, offset).map_err(cannot)?;
+                decode(&run, &mut records)?;
+            }
+            decode(&newest, &mut records)?;
+            records.sort_by_cached_key(|(key, _)| *key);
+            let mut sorted = records.drain(..).peekable();
+            while let Some((key, record)) = sorted.next() {
+                group.push(record);
+                if sorted.peek().is_none_or(|(next, _)| *next != key) {
+                    visit(&mut group)?;
+                    group.clear();
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn decode<T: DeserializeOwned>(mut bytes: &[u8], records: &mut Vec<T>) -> Result<()> {
+    while !bytes.is_empty() {
+        let record;
+        (record, bytes) = postcard::take_from_bytes(bytes).map_err(cannot)?;
+        records.push(record);
+    }
+    Ok(())
+}
+
+fn cannot(error: impl std::fmt::Display) -> Error {
+    Error::Storage(format!("cannot use a temporary file in {}: {error}", std::env::temp_dir().display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spilled_records_come_back_whole_grouped_and_in_order() {
+        let mut buckets = Buckets::default();
+        (0..60_000u64).for_each(|number| buckets.push(number % 3 * 128, &number).unwrap());
+        assert!(buckets.spilled > 0);
+        let mut groups = Vec::new();
+        buckets.for_each_group(|group| Ok(groups.push(group.clone()))).unwrap();
+        assert_eq!(groups, [0, 1, 2].map(|first| (first..60_000).step_by(3).collect::<Vec<_>>()));
+    }
+}

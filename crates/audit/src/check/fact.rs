@@ -1,0 +1,118 @@
+//! The little that the checks need to know of an entry, so that millions fit in memory or in a small file.
+
+use std::hash::BuildHasher;
+
+use decision_ledger::format::{Decision, Kind, Resolution, Source, Status};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    glance::{Glance, Raw},
+    reader::{Place, Row, Unreadable},
+    words::implied_resolution,
+};
+
+/// The hash of an id or a name. It is 0 where there is none.
+pub(crate) type Key = u64;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Fact {
+    pub(crate) place: Place,
+    /// Microseconds since 1970.
+    pub(crate) time: i64,
+    pub(crate) kind: Kind,
+    pub(crate) decision: Option<Decision>,
+    pub(crate) is_signed: bool,
+    pub(crate) is_erased: bool,
+    pub(crate) source: Source,
+    pub(crate) names_tool: bool,
+    pub(crate) needs_approval: bool,
+    /// Whether it has a `confirmation_id`.
+    pub(crate) cites_request: bool,
+    /// Of an answer, as it was submitted. Of an attempt, as the framework applied it.
+    pub(crate) resolution: Option<Resolution>,
+    /// Of an outcome, and of a call once its outcome was met.
+    pub(crate) status: Option<Status>,
+    pub(crate) session: Key,
+    pub(crate) invocation: Key,
+    pub(crate) attempt: Key,
+    pub(crate) approval: Key,
+    /// Of the invocation and the step.
+    pub(crate) call: Key,
+    /// Of the tool and the invocation, or else the session. Of a setup, its id.
+    pub(crate) subject: Key,
+    /// Only where approval is concerned, like the approver.
+    pub(crate) args_digest: Key,
+    pub(crate) approver: Key,
+}
+
+impl Fact {
+    pub(crate) fn of(row: &Row<'_>, glance: &Glance<'_>) -> Result<Self, Unreadable> {
+        let (kind, decision) = (glance.kind.word().ok_or(Unreadable)?, glance.decision.word());
+        if kind == Kind::Decision && decision.is_none() {
+            return Err(Unreadable);
+        }
+        // An id that an application chose need only be unique in its session.
+        let id = |id: Raw<'_>| if glance.is_in_head(id) { key(id) } else { pair(key(id), glance.session_id) };
+        let mut fact = Self {
+            place: row.place,
+            time: glance.time,
+            kind,
+            decision,
+            is_signed: row.is_signed(glance),
+            is_erased: glance.is_erased,
+            source: Source::None,
+            names_tool: glance.tool.is_some(),
+            needs_approval: false,
+            cites_request: glance.confirmation_id.is_some(),
+            resolution: None,
+            status: glance.status.word(),
+            session: key(glance.session_id),
+            invocation: id(glance.invocation_id),
+            attempt: id(glance.attempt_id),
+            approval: id(glance.confirmation_id),
+            call: if glance.step.is_some() { pair(id(glance.invocation_id), glance.step) } else { 0 },
+            subject: 0,
+            args_digest: 0,
+            approver: 0,
+        };
+        if kind == Kind::Setup {
+            fact.subject = key(glance.setup_id);
+        } else if kind == Kind::Decision {
+            fact.subject = pair(id(glance.invocation_id.or(glance.session_id)), glance.tool);
+            fact.source = glance.policy.get("source").word().unwrap_or_default();
+            fact.needs_approval = fact.approval != 0 || glance.confirmation.get("required").0 == b"true";
+        }
+        if fact.needs_approval || fact.is(Decision::ConfirmationResolved) {
+            let implied = || implied_resolution(glance.policy.get("outcome").word());
+            let stated = glance.confirmation.get("resolution").word();
+            fact.resolution = stated.or_else(|| fact.is(Decision::ConfirmationResolved).then(implied));
+            fact.args_digest = key(glance.late("args_digest"));
+            fact.approver = key(glance.confirmation.get("approver"));
+        }
+        Ok(fact)
+    }
+
+    pub(crate) fn is(&self, decision: Decision) -> bool {
+        self.decision == Some(decision)
+    }
+
+    /// Its session, or else its invocation.
+    pub(crate) fn conversation(&self) -> Key {
+        if self.session == 0 { self.invocation } else { self.session }
+    }
+
+    /// Whether it is a pass of a call through the framework that ended in a verdict.
+    pub(crate) fn is_attempt(&self) -> bool {
+        matches!(self.decision, Some(Decision::ToolCall | Decision::ToolRefused | Decision::ToolSubstituted))
+    }
+}
+
+pub(crate) fn key(value: Raw<'_>) -> Key {
+    pair(1, value) * u64::from(value.is_some())
+}
+
+/// The seed differs between runs, so nobody can choose two ids that share a key.
+fn pair(first: Key, second: Raw<'_>) -> Key {
+    static HASHER: std::sync::LazyLock<foldhash::quality::RandomState> = std::sync::LazyLock::new(Default::default);
+    if first == 0 { 0 } else { HASHER.hash_one((first, second.0)) | 1 }
+}

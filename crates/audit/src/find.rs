@@ -1,0 +1,227 @@
+//! Finds entries, and counts them by field.
+
+use std::{ops::ControlFlow, path::Path};
+
+use decision_ledger::{
+    Error, Result, Snapshot,
+    format::{Entry, line::Line},
+};
+use memchr::memmem::Finder;
+use regex::bytes::{Regex, RegexBuilder};
+use serde_json::Value;
+
+use crate::{
+    Field, Map, Period, Reader,
+    glance::Glance,
+    reader::{GO_ON, Row, Unreadable},
+};
+
+/// Counting refuses to use more memory than about this.
+const MAX_GROUP_BYTES: usize = 160 << 20;
+const BYTES_PER_GROUP: usize = 120;
+
+/// Which entries are wanted. An entry must match every field that is named, in any of the values given for it.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub period: Period,
+    terms: Vec<(Field, Vec<String>)>,
+    texts: Vec<Text>,
+}
+
+/// Text to look for, in any case.
+#[derive(Clone, Debug)]
+struct Text {
+    as_json: Regex,
+    plain: Regex,
+    length: usize,
+}
+
+impl Filter {
+    pub fn during(period: Period) -> Self {
+        Self { period, ..Self::default() }
+    }
+
+    /// Also accepts this value of the field. A word that the field can never have is an error.
+    pub fn accept(&mut self, field: Field, value: impl Into<String>) -> Result<()> {
+        let value = value.into();
+        field.validate(&value).map_err(|why| Error::Usage(format!("{}: {why}", field.name())))?;
+        match self.terms.iter_mut().find(|(known, _)| *known == field) {
+            Some((_, values)) => values.push(value),
+            None => self.terms.push((field, vec![value])),
+        }
+        Ok(())
+    }
+
+    /// Also requires this text somewhere in the entry, in any case. An id or a digest must be given whole.
+    pub fn require_text(&mut self, text: &str) -> Result<()> {
+        let text = text.trim();
+        if text.is_empty() || text.len() > 4096 {
+            return Err(Error::Usage("the text to find must have between 1 and 4096 bytes".into()));
+        }
+        let pattern = |text: &str| {
+            let regex = RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build();
+            regex.map_err(|error| Error::Usage(error.to_string()))
+        };
+        let json = Value::from(text).to_string();
+        self.texts.push(Text {
+            as_json: pattern(&json[1..json.len() - 1])?,
+            plain: pattern(text)?,
+            length: text.len(),
+        });
+        Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.period == Period::default() && self.terms.is_empty() && self.texts.is_empty()
+    }
+
+    /// Bytes that every matching line holds.
+    pub(crate) fn needle(&self) -> Option<Finder<'static>> {
+        let single = self.terms.iter().filter(|(field, values)| field.is_string() && values.len() == 1);
+        // Fixed words are the least selective, whatever their length.
+        let (_, values) = single.max_by_key(|(field, values)| (field.validate("").is_ok(), values[0].len()))?;
+        Some(Finder::new(&Value::from(values[0].as_str()).to_string()).into_owned())
+    }
+
+    /// The row's glance, if it matches.
+    pub(crate) fn select<'a>(&self, row: &Row<'a>) -> Result<Option<Glance<'a>>, Unreadable> {
+        if !row.is_hit || !self.texts.iter().all(|text| text.as_json.is_match(row.bytes)) {
+            return Ok(None);
+        }
+        let glance = row.glance()?;
+        Ok(self.matches(row, &glance)?.then_some(glance))
+    }
+
+    pub(crate) fn matches(&self, row: &Row<'_>, glance: &Glance<'_>) -> Result<bool, Unreadable> {
+        let matches = self.period.range().contains(&glance.time)
+            && self.terms.iter().all(|(field, values)| field.matches(glance, values))
+            && self.texts.iter().all(|text| text.as_json.is_match(row.bytes));
+        if !matches || self.texts.is_empty() {
+            return Ok(matches);
+        }
+        let line = readable(&Line::split(row.bytes).map_err(|_| Unreadable)?);
+        let members: serde_json::Map<_, _> = serde_json::from_slice(&line).map_err(|_| Unreadable)?;
+        Ok(self.texts.iter().all(|text| members.iter().any(|(name, value)| text.is_in_member(name, value))))
+    }
+}
+
+impl Text {
+    fn is_in_member(&self, name: &str, value: &Value) -> bool {
+        let is = |value: &Value| value.as_str().is_some_and(|id| id.len() == self.length) && self.is_in(value, false);
+        match name {
+            "v" | "seq" | "step" | "timestamp" | "prev" | "content_hash" | "salt" | "cut" => false,
+            "session_id" | "user_id" => self.is_in(value, false),
+            "result" => is(&value["digest"]),
+            _ if name == "stream" || name.ends_with("_id") || name.ends_with("_digest") => is(value),
+            _ => self.is_in(value, matches!(name, "args" | "proposed_args" | "answer")),
+        }
+    }
+
+    fn is_in(&self, value: &Value, in_keys_too: bool) -> bool {
+        let holds = |text: &str| self.plain.is_match(text.as_bytes());
+        match value {
+            Value::String(text) => holds(text),
+            Value::Number(number) => holds(&number.to_string()),
+            Value::Array(items) => items.iter().any(|item| self.is_in(item, in_keys_too)),
+            Value::Object(members) => {
+                members.iter().any(|(key, member)| (in_keys_too && holds(key)) || self.is_in(member, in_keys_too))
+            }
+            Value::Null | Value::Bool(_) => false,
+        }
+    }
+}
+
+/// The line without what an erasure left of its content.
+fn readable(line: &Line<'_>) -> Vec<u8> {
+    if line.is_erased() { line.without_content() } else { line.bytes().into() }
+}
+
+/// An entry that a filter matched.
+pub struct Found {
+    /// Its exact bytes, without the newline. Erased content is left out.
+    pub line: Vec<u8>,
+    /// Whether it lies beyond its stream's checkpoint. That it does not is no proof: nothing was verified.
+    pub unsigned: bool,
+}
+
+impl Found {
+    pub fn entry(&self) -> Entry {
+        Line::split(&self.line).and_then(|line| line.entry()).expect("it was parsed when it was found")
+    }
+}
+
+/// The entries that share their values of some fields.
+#[derive(Debug, PartialEq)]
+pub struct Group {
+    pub values: Vec<Option<String>>,
+    pub count: u64,
+}
+
+impl Reader<'_> {
+    /// Calls `visit` with each matching entry, stream by stream. Damaged lines are left out and [counted](Self::damage).
+    pub fn find(&self, filter: &Filter, visit: impl FnMut(Found) -> ControlFlow<()>) -> Result<()> {
+        self.find_after(None, filter, visit)
+    }
+
+    /// [`find`](Self::find) among the entries that an earlier snapshot did not have.
+    pub fn find_after(
+        &self,
+        earlier: Option<&Snapshot>,
+        filter: &Filter,
+        mut visit: impl FnMut(Found) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let segments = earlier.iter().flat_map(|snapshot| &snapshot.streams).flat_map(|stream| &stream.segments);
+        let seen: Map<&Path, u64> = segments.map(|segment| (segment.path.as_path(), segment.bytes)).collect();
+        let seen_of = |segment| seen.get(self.segment(segment).path.as_path()).copied().unwrap_or(0);
+        let collect = |found: &mut Vec<Found>, row: &Row<'_>| {
+            if earlier.is_some() && row.place.offset + u64::from(row.place.length) < seen_of(row.place.segment) {
+                return Ok(());
+            }
+            if let Some(glance) = filter.select(row)? {
+                let line = Line::split(row.bytes).ok().filter(|line| line.entry().is_ok()).ok_or(Unreadable)?;
+                found.push(Found { line: readable(&line), unsigned: !row.is_signed(&glance) });
+            }
+            Ok(())
+        };
+        let has_grown = |segment| self.segment(segment).bytes > seen_of(segment);
+        let consume = |found: Vec<Found>| Ok(found.into_iter().try_for_each(&mut visit));
+        self.scan_segments(has_grown, filter.needle().as_ref(), collect, consume)
+    }
+
+    /// Counts the matching entries by their values of `fields`: in order of time if the first is `day` or `hour`, and
+    /// otherwise largest first.
+    pub fn count(&self, filter: &Filter, fields: &[Field]) -> Result<impl Iterator<Item = Group> + use<>> {
+        // Neither byte occurs in UTF-8.
+        const END: u8 = 0xff;
+        const ABSENT: u8 = 0xfe;
+        let tally = |(key, counts): &mut (Vec<u8>, Map<Box<[u8]>, u64>), row: &Row<'_>| {
+            let Some(glance) = filter.select(row)? else { return Ok(()) };
+            key.clear();
+            for field in fields {
+                key.extend_from_slice(field.of(&glance).as_ref().map_or(&[ABSENT], |value| value.as_bytes()));
+                key.push(END);
+            }
+            match counts.get_mut(key.as_slice()) {
+                Some(count) => *count += 1,
+                None => drop(counts.insert(key.as_slice().into(), 1)),
+            }
+            Ok(())
+        };
+        let (mut totals, mut bytes) = (Map::<Box<[u8]>, u64>::default(), 0);
+        self.scan(filter.needle().as_ref(), tally, |(_, counts)| {
+            for (key, count) in counts {
+                let cost = key.len() + BYTES_PER_GROUP;
+                *totals.entry(key).or_insert_with(|| (bytes += cost, 0).1) += count;
+            }
+            let too_many = || format!("there are over {} groups to count; narrow the filter", totals.len() - 1);
+            if bytes > MAX_GROUP_BYTES { Err(Error::Usage(too_many())) } else { GO_ON }
+        })?;
+        let mut totals: Vec<_> = totals.into_iter().collect();
+        let by_time = matches!(fields.first(), Some(Field::Day | Field::Hour));
+        totals.sort_unstable_by(|a, b| if by_time { a.cmp(b) } else { (b.1, &a.0).cmp(&(a.1, &b.0)) });
+        Ok(totals.into_iter().map(|(key, count)| {
+            let value = |bytes: &[u8]| str::from_utf8(&bytes[..bytes.len() - 1]).ok().map(String::from);
+            Group { values: key.split_inclusive(|&byte| byte == END).map(value).collect(), count }
+        }))
+    }
+}

@@ -1,0 +1,252 @@
+//! The whole account of one step, as rows that a terminal and a page both lay out.
+
+use decision_ledger::format::{Decision, Entry, Evidence, Kind, Source, Verdict};
+use serde_json::Value;
+
+use super::{Step, arguments::changes, step::FirstSeen};
+use crate::words::{self, Tone, name, names};
+
+/// Values are cut to this many characters.
+const WIDTH: usize = 2000;
+
+/// Facts under one heading. The text is escaped.
+pub struct Section {
+    pub title: &'static str,
+    pub rows: Vec<(String, String, Tone)>,
+}
+
+/// One argument at each stage that the call reached. The text is escaped.
+pub struct ArgumentRow {
+    pub name: String,
+    /// Each with whether it differs from the one before.
+    pub values: Vec<(String, bool)>,
+    pub first_seen: Option<String>,
+}
+
+impl FirstSeen {
+    fn source(&self) -> String {
+        let tool = self.tool.as_deref().map_or("an earlier call".into(), name);
+        self.number.map_or(tool.clone(), |number| format!("step {number} ({tool})"))
+    }
+}
+
+impl Step {
+    /// The arguments on one line: those that ran, or else the last that are known.
+    pub fn brief_arguments(&self, width: usize) -> Option<String> {
+        let args = self.executed_args.as_ref().or(self.approved_args.as_ref()).or(self.proposed_args.as_ref())?;
+        Some(words::arguments(args, width)).filter(|text| !text.is_empty())
+    }
+
+    /// `to, subject first seen in the result of step 1 (read_ticket)`, for each result.
+    pub fn leads(&self) -> impl Iterator<Item = String> {
+        self.first_seen.chunk_by(|a, b| a.source() == b.source()).map(|same| {
+            let arguments = words::cut(&names(same.iter().map(|seen| &seen.argument)), 60);
+            format!("{arguments} first seen in the result of {}", same[0].source())
+        })
+    }
+
+    /// Who changed the arguments, if they changed.
+    pub fn change_note(&self) -> Option<String> {
+        match (self.changed_by.is_empty(), self.changes.is_empty()) {
+            (false, _) => Some(format!("changed by {}", names(&self.changed_by))),
+            (true, false) => Some("no guard was seen to change them".into()),
+            (true, true) => None,
+        }
+    }
+
+    /// The names of the stages, and a row for each argument.
+    pub fn argument_table(&self) -> (Vec<&'static str>, Vec<ArgumentRow>) {
+        let was_approved = self.all(Decision::ConfirmationResolved).any(|answer| answer.tone == Tone::Approved);
+        let asked = if was_approved { "approved" } else { "asked" };
+        let stages =
+            [("proposed", &self.proposed_args), (asked, &self.approved_args), ("executed", &self.executed_args)];
+        let (titles, stages): (Vec<_>, Vec<&Value>) =
+            stages.into_iter().filter_map(|(title, args)| Some((title, args.as_ref()?))).unzip();
+        let mut seen = crate::Set::default();
+        let keys = stages.iter().flat_map(|args| match args {
+            Value::Object(members) => members.keys().map(Some).collect(),
+            _ => vec![None],
+        });
+        let rows = keys.filter(|key| seen.insert(*key)).map(|key| {
+            let of = |args: &&Value| key.map_or(Some(*args), |key| args.get(key)).cloned();
+            let values: Vec<_> = stages.iter().map(of).collect();
+            let differs = |at: usize| match (&values[at.saturating_sub(1)], &values[at]) {
+                (Some(before), Some(after)) => !changes(before, after).is_empty(),
+                (before, after) => before != after,
+            };
+            let show = |at: usize| values[at].as_ref().map_or("absent".into(), |value| words::value(value, WIDTH));
+            let is_within = |path: &str| {
+                let rest = key.and_then(|key| path.strip_prefix(key.as_str()));
+                rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+            };
+            let first_seen = self.first_seen.iter().find(|seen| is_within(&seen.argument));
+            ArgumentRow {
+                name: key.map_or("all".into(), |key| name(key)),
+                values: (0..values.len()).map(|at| (show(at), differs(at))).collect(),
+                first_seen: first_seen.map(|seen| format!("first seen in the result of {}", seen.source())),
+            }
+        });
+        (titles, rows.collect())
+    }
+
+    /// Everything but the arguments and the model's words. A section with nothing to say is left out.
+    pub fn account(&self, setups: &[Entry]) -> Vec<Section> {
+        let sections = [
+            ("Guards", self.guards()),
+            ("Approval", self.approval()),
+            ("Authority", self.authority()),
+            ("Outcome", self.outcome()),
+            ("Configuration", self.configuration(setups)),
+            ("Record", self.record()),
+        ];
+        let sections = sections.into_iter().filter(|(_, rows)| !rows.0.is_empty());
+        sections.map(|(title, rows)| Section { title, rows: rows.0 }).collect()
+    }
+
+    fn entries(&self) -> impl DoubleEndedIterator<Item = &Entry> {
+        self.events.iter().map(|event| &event.entry)
+    }
+
+    /// Those of the last pass that they could be seen in.
+    fn guards(&self) -> Rows {
+        let mut rows = Rows::default();
+        let is_verdict = |e: &&Entry| e.decision.is_some_and(|decision| decision != Decision::ConfirmationResolved);
+        let verdicts = || self.entries().rev().filter(is_verdict);
+        let Some(last) = verdicts().next() else { return rows };
+        let checks = verdicts().find_map(|entry| entry.checks.as_ref());
+        for check in checks.into_iter().flatten() {
+            let (verdict, tone) = match check.verdict {
+                Verdict::Passed => ("passed", Tone::Plain),
+                Verdict::Changed => ("changed the arguments", Tone::Waiting),
+                Verdict::Escalated => ("asked for approval", Tone::Waiting),
+                Verdict::Stopped => ("stopped the call", Tone::Refused),
+                Verdict::Raised => ("raised", Tone::Refused),
+            };
+            rows.0.push((name(&check.by), verdict.into(), tone));
+        }
+        let policy = last.policy.clone().unwrap_or_default();
+        let verdict = match policy.source {
+            Source::None if checks.is_none() => "none recorded, and guards could not be seen".into(),
+            Source::None if rows.0.is_empty() => "none: no guard saw the call".into(),
+            Source::None => "none: nobody objected, which is not a rule allowing it".into(),
+            Source::Unknown => "unknown".into(),
+            Source::Confirmation if last.decision == Some(Decision::ConfirmationRequired) => "needs approval".into(),
+            _ => format!("{} {}", policy.outcome.map_or("unknown", |outcome| outcome.as_str()), words::decider(last)),
+        };
+        rows.add("decision", Some(verdict));
+        rows.add("basis", policy.basis.map(|basis| basis.to_string()));
+        rows.name("location", &policy.location);
+        rows.value("guard's answer", last.answer.as_ref());
+        rows
+    }
+
+    fn approval(&self) -> Rows {
+        let mut rows = Rows::default();
+        for event in &self.events {
+            let Some(confirmation) = &event.entry.confirmation else { continue };
+            if event.fact.is(Decision::ConfirmationRequired) {
+                rows.add("asked", Some(words::moment(event.timestamp)));
+                rows.value("prompt (may quote the model)", confirmation.hint.clone().map(Value::from).as_ref());
+            } else if event.fact.is(Decision::ConfirmationResolved) {
+                rows.0.push((words::resolution(&event.entry).to_string(), event.detail.clone(), event.tone));
+                rows.value("payload (the client's claim)", confirmation.response_payload.as_ref());
+                rows.value("grant", confirmation.grant.as_ref().map(|grant| &grant.terms));
+            }
+            rows.name("standing grant", &event.entry.grant_id);
+        }
+        rows
+    }
+
+    fn authority(&self) -> Rows {
+        let mut rows = Rows::default();
+        let Some(call) = self.all(Decision::ToolCall).next_back().filter(|call| !call.fact.is_erased) else {
+            return rows;
+        };
+        let authority = call.entry.authority.clone().unwrap_or_default();
+        rows.add("mode", Some(authority.mode.to_string()));
+        rows.name("principal", &authority.principal);
+        rows.add("basis", authority.basis.map(|basis| basis.to_string()));
+        rows.name("credential", &authority.scheme);
+        rows.name("client", &authority.client_id);
+        rows.name("acting as", &authority.subject);
+        rows.add("scopes", (!authority.scopes.is_empty()).then(|| names(&authority.scopes)));
+        for event in self.events.iter().filter(|event| event.fact.kind == Kind::Attestation) {
+            rows.add("attested", Some(event.detail.clone()));
+        }
+        rows
+    }
+
+    fn outcome(&self) -> Rows {
+        let mut rows = Rows::default();
+        let evidence = self.all(Decision::ToolCall).next_back().and_then(|call| call.entry.evidence);
+        let evidence = evidence.map(|evidence| match evidence {
+            Evidence::Entered => "the function's body was entered",
+            Evidence::Dispatched => "the call was handed to the tool",
+            Evidence::Reported => "reported to the recorder, which did not see it",
+        });
+        rows.add("evidence", evidence.map(Into::into));
+        for outcome in self.entries().filter(|entry| entry.kind == Kind::Outcome) {
+            rows.add("status", Some(words::outcome(outcome)));
+            let result = outcome.result.as_ref();
+            rows.add(
+                "result",
+                result.map(|r| format!("{}, digest {}", words::counted(r.size, "byte", "bytes"), r.digest)),
+            );
+        }
+        rows
+    }
+
+    fn configuration(&self, setups: &[Entry]) -> Rows {
+        let mut rows = Rows::default();
+        let id = self.entries().rev().find_map(|entry| entry.setup_id.as_ref());
+        let Some(entry) = setups.iter().find(|setup| setup.setup_id.as_ref() == id) else { return rows };
+        let Some(setup) = &entry.setup else { return rows };
+        rows.name("agent", &entry.agent);
+        rows.name("model", &setup.model);
+        rows.add("instruction", setup.instruction_digest.map(|digest| format!("digest {digest}")));
+        rows.add(
+            "framework",
+            setup.framework_version.as_ref().map(|v| names(entry.framework.iter().chain([v])).replace(',', "")),
+        );
+        rows.add("guards", Some(names(setup.guards.iter().map(|guard| &guard.name))).filter(|list| !list.is_empty()));
+        setup.limits.iter().for_each(|limit| rows.value("out of view", Some(&limit.as_str().into())));
+        rows
+    }
+
+    fn record(&self) -> Rows {
+        let mut rows = Rows::default();
+        let distinct = |of: &dyn Fn(&Entry) -> Vec<String>| {
+            let values: std::collections::BTreeSet<_> = self.entries().flat_map(of).collect();
+            (!values.is_empty()).then(|| names(&values))
+        };
+        rows.add("invocation", distinct(&|entry| entry.invocation_id.iter().cloned().collect()));
+        rows.add("call", distinct(&|entry| entry.call_id.iter().cloned().collect()));
+        rows.add("attempt", distinct(&|entry| entry.attempt_id.iter().cloned().collect()));
+        rows.add("trace", distinct(&|entry| entry.trace_id.iter().cloned().collect()));
+        rows.add("masked, so not compared", distinct(&|entry| entry.masked.clone()));
+        rows.add("cut to fit", distinct(&|entry| entry.cut.keys().cloned().collect()));
+        for same in self.events.chunk_by(|a, b| a.entry.stream == b.entry.stream) {
+            let seqs: Vec<_> = same.iter().map(|event| event.entry.seq.to_string()).collect();
+            rows.add("entries", Some(format!("{} of stream {}", seqs.join(", "), same[0].entry.stream)));
+        }
+        rows
+    }
+}
+
+/// A row whose value is unknown is left out.
+#[derive(Default)]
+struct Rows(Vec<(String, String, Tone)>);
+
+impl Rows {
+    fn add(&mut self, label: &str, text: Option<String>) {
+        self.0.extend(text.map(|text| (label.into(), text, Tone::Plain)));
+    }
+
+    fn name(&mut self, label: &str, text: &Option<String>) {
+        self.add(label, text.as_deref().map(name));
+    }
+
+    fn value(&mut self, label: &str, value: Option<&Value>) {
+        self.add(label, value.map(|value| words::value(value, WIDTH)));
+    }
+}

@@ -1,0 +1,90 @@
+//! Says exactly how far the entries of a timeline were verified.
+
+use std::collections::BTreeSet;
+
+use decision_ledger::{Result, Trust, format::verify::Cause, verify};
+use serde::Serialize;
+
+use crate::{
+    Reader,
+    words::{Tone, counted, name},
+};
+
+/// Streams that are larger than this together are verified only on request, as that means hashing all of them.
+const UNASKED_BYTES: u64 = 16 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum IntegrityState {
+    /// Every stream that holds one of the entries verifies with a trusted key, and every entry is signed.
+    Verified,
+    /// The same, but some of the entries lie beyond a checkpoint.
+    PartlySigned,
+    SignerNotTrusted,
+    /// Only each entry's content was compared with its own hash, which anyone could have replaced.
+    NotVerified,
+    Failed,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Integrity {
+    pub state: IntegrityState,
+    /// What was checked, and what was not.
+    pub detail: String,
+}
+
+impl Integrity {
+    pub fn label(&self) -> (&'static str, Tone) {
+        match self.state {
+            IntegrityState::Verified => ("verified", Tone::Approved),
+            IntegrityState::PartlySigned => ("partly signed", Tone::Waiting),
+            IntegrityState::SignerNotTrusted => ("signer not trusted", Tone::Waiting),
+            IntegrityState::NotVerified => ("not verified", Tone::Waiting),
+            IntegrityState::Failed => ("VERIFICATION FAILED", Tone::Alarm),
+        }
+    }
+}
+
+/// What reading the entries showed by itself.
+#[derive(Default)]
+pub(super) struct Examined<'a> {
+    pub(super) streams: BTreeSet<&'a str>,
+    pub(super) unsigned: u64,
+    pub(super) altered: u64,
+    pub(super) erased: u64,
+}
+
+impl Examined<'_> {
+    pub(super) fn judge(&self, reader: &Reader<'_>, trust: &Trust, at_any_cost: bool) -> Result<Integrity> {
+        let entries = |count| counted(count, "entry", "entries");
+        let conclude = |state, detail| Ok(Integrity { state, detail });
+        if self.altered > 0 {
+            return conclude(IntegrityState::Failed, format!("the content of {} was altered", entries(self.altered)));
+        }
+        let is_wanted = |name: &str| self.streams.contains(name);
+        let bytes: u64 = reader.snapshot.streams.iter().filter(|s| is_wanted(&s.name)).map(|s| s.bytes()).sum();
+        let unsigned = if self.unsigned > 0 { format!("; {} unsigned", entries(self.unsigned)) } else { String::new() };
+        let streams = counted(self.streams.len() as u64, "stream", "streams");
+        if bytes > UNASKED_BYTES && !at_any_cost {
+            let erased = if self.erased > 0 { ", erasures" } else { "" };
+            let size = crate::words::number(bytes / 1_000_000);
+            let detail = format!(
+                "content matches its hashes, but the chain{erased} and signatures of {streams} ({size} MB) were not checked{unsigned}"
+            );
+            return conclude(IntegrityState::NotVerified, detail);
+        }
+        let verification = verify(reader.snapshot, trust, is_wanted, |bytes| reader.advance(bytes))?;
+        let faults = || verification.problems().filter(|problem| problem.cause.is_fault());
+        if let Some(fault) = faults().find(|problem| problem.cause != Cause::SignerNotTrusted) {
+            let entry = fault.seq.map(|seq| format!(", entry {seq}")).unwrap_or_default();
+            let detail = decision_ledger::format::for_terminal(&fault.detail);
+            return conclude(IntegrityState::Failed, format!("stream {}{entry}: {detail}", name(&fault.stream)));
+        }
+        if let Some(stranger) = faults().next() {
+            let detail = format!("hashes and chain hold, but {}, which is not trusted here{unsigned}", stranger.detail);
+            return conclude(IntegrityState::SignerNotTrusted, detail);
+        }
+        let state = if self.unsigned > 0 { IntegrityState::PartlySigned } else { IntegrityState::Verified };
+        conclude(state, format!("hashes, chain and signature of the {streams} with these entries{unsigned}"))
+    }
+}

@@ -1,0 +1,243 @@
+//! What an entry says, in the words that the command, the report and the viewer share.
+//!
+//! Text from a ledger appears here only quoted, escaped and cut, so no phrase can pass for another or span two lines.
+
+use decision_ledger::format::*;
+use serde::Serialize;
+use serde_json::Value;
+
+/// `1 entry`, `12,000 entries`.
+pub fn counted(count: u64, one: &str, many: &str) -> String {
+    format!("{} {}", number(count), if count == 1 { one } else { many })
+}
+
+/// `12,000`.
+pub fn number(count: u64) -> String {
+    if count < 1000 { count.to_string() } else { format!("{},{:03}", number(count / 1000), count % 1000) }
+}
+
+/// `40 ms`, `12 s`, `3 min 5 s`.
+pub fn duration(seconds: f64) -> String {
+    let whole = seconds as u64;
+    match whole {
+        0 => format!("{:.0} ms", seconds * 1000.0),
+        1..60 => format!("{whole} s"),
+        60..3600 => format!("{} min {} s", whole / 60, whole % 60),
+        3600..86400 => format!("{} h {} min", whole / 3600, whole / 60 % 60),
+        _ => format!("{} d {} h", whole / 86400, whole / 3600 % 24),
+    }
+}
+
+/// `2027-01-02 08:30:00`, in UTC.
+pub fn moment(time: Timestamp) -> String {
+    time.instant().strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+/// At most `width` characters, with an ellipsis where some were left out.
+pub fn cut(text: &str, width: usize) -> String {
+    match text.char_indices().nth(width) {
+        Some(_) => text.chars().take(width - 1).chain(['…']).collect(),
+        None => text.into(),
+    }
+}
+
+/// A name or an id. One that is more than a word is quoted.
+pub fn name(text: &str) -> String {
+    let is_word = |c: char| c.is_ascii_alphanumeric() || "_-.:/@+<>#".contains(c);
+    match !text.is_empty() && text.chars().all(is_word) {
+        true => cut(text, 100),
+        false => value(&text.into(), 100),
+    }
+}
+
+pub fn names<'a>(texts: impl IntoIterator<Item = &'a String>) -> String {
+    texts.into_iter().map(|text| name(text)).collect::<Vec<_>>().join(", ")
+}
+
+/// A value as JSON. A run of spaces is escaped too: it could push text to the start of a terminal's next row.
+pub fn value(value: &Value, width: usize) -> String {
+    cut(&for_terminal(&value.to_string()).replace("   ", r"  \u{20}"), width)
+}
+
+/// `to = "a@b.test", amount = 900`.
+pub fn arguments(args: &Value, width: usize) -> String {
+    let Value::Object(members) = args else { return value(args, width) };
+    let each = members.iter().map(|(key, member)| format!("{} = {}", name(key), value(member, width.max(96) / 2)));
+    cut(&each.take(width).collect::<Vec<_>>().join(", "), width)
+}
+
+/// How much attention something deserves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tone {
+    Plain,
+    Quiet,
+    Waiting,
+    Approved,
+    Refused,
+    Alarm,
+}
+
+/// One or two words for what the entry records, and a phrase with the rest.
+pub fn headline(entry: &Entry) -> (&'static str, Tone, String) {
+    let or_erased = |phrase: String| if entry.is_erased() { "content erased".into() } else { phrase };
+    match (entry.decision, entry.kind) {
+        (Some(Decision::ToolCall), _) => ("CALLED", Tone::Plain, or_erased(authority(entry))),
+        (Some(Decision::ToolRefused), _) if source(entry) == Source::ToolContext => {
+            ("REFUSED", Tone::Refused, format!("{}, which was entered and says that it did not act", decider(entry)))
+        }
+        (Some(Decision::ToolRefused), _) => ("REFUSED", Tone::Refused, format!("before running, {}", decider(entry))),
+        (Some(Decision::ToolSubstituted), _) => {
+            ("SUBSTITUTED", Tone::Plain, format!("not run; answered {}", decider(entry)))
+        }
+        (Some(Decision::ConfirmationRequired), _) if source(entry) == Source::Confirmation => {
+            ("APPROVAL ASKED", Tone::Waiting, "as the tool requires".into())
+        }
+        (Some(Decision::ConfirmationRequired), _) => ("APPROVAL ASKED", Tone::Waiting, decider(entry)),
+        (Some(Decision::ConfirmationResolved), _) => {
+            let (label, tone) = match resolution(entry) {
+                Resolution::Approved => ("APPROVED", Tone::Approved),
+                Resolution::Edited => ("APPROVED EDITED", Tone::Approved),
+                Resolution::Rejected => ("REJECTED", Tone::Refused),
+                Resolution::Cancelled => ("CANCELLED", Tone::Refused),
+                Resolution::Responded | Resolution::Unknown => ("ANSWERED", Tone::Plain),
+            };
+            (label, tone, or_erased(approver(entry)))
+        }
+        (Some(Decision::ContentRefused), _) => {
+            let what = entry.stage.map_or("content", |stage| match stage {
+                Stage::Input => "the user's message",
+                Stage::Agent => "the agent's turn",
+                Stage::ModelInput => "the request to the model",
+                Stage::ModelOutput => "the model's reply",
+                Stage::ToolOutput => "the tool's result",
+            });
+            ("BLOCKED", Tone::Refused, format!("{what}, {}", decider(entry)))
+        }
+        (_, Kind::Outcome) => ("ENDED", Tone::Quiet, outcome(entry)),
+        (_, Kind::Proposal) => ("PROPOSED", Tone::Quiet, "yet to be decided".into()),
+        (_, Kind::Attestation) => ("ATTESTED", Tone::Plain, or_erased(attestation(entry))),
+        (_, Kind::OutOfView) => ("OUT OF VIEW", Tone::Waiting, entry.boundary.map_or("", boundary).into()),
+        (_, Kind::Setup) => ("SETUP", Tone::Quiet, or_erased(setup(entry))),
+        (_, Kind::Gap) => ("GAP", Tone::Alarm, entry.gap.as_ref().map(gap).unwrap_or_default()),
+        (_, Kind::Erasure) => {
+            let ranges = entry.erasure.iter().flat_map(|erasure| &erasure.ranges);
+            let count = ranges
+                .fold(0u64, |sum, (first, last)| sum.saturating_add(last.saturating_sub(*first)).saturating_add(1));
+            ("ERASURE", Tone::Quiet, format!("of the content of {}", counted(count, "entry", "entries")))
+        }
+        (_, Kind::Prune) => {
+            let size = entry.prune.as_ref().map_or(0, |prune| prune.size);
+            ("PRUNE", Tone::Quiet, format!("of the first {} of a stream", counted(size, "entry", "entries")))
+        }
+        (None, Kind::Decision) => ("UNKNOWN", Tone::Alarm, "the entry names no decision".into()),
+    }
+}
+
+pub(crate) fn source(entry: &Entry) -> Source {
+    entry.policy.as_ref().map_or(Source::None, |policy| policy.source)
+}
+
+/// What an answer said. Once its content is erased, the head still says whether it allowed the call.
+pub(crate) fn resolution(answer: &Entry) -> Resolution {
+    let stated = answer.confirmation.as_ref().and_then(|confirmation| confirmation.resolution);
+    stated.unwrap_or_else(|| implied_resolution(answer.policy.as_ref().and_then(|policy| policy.outcome)))
+}
+
+pub(crate) fn implied_resolution(outcome: Option<PolicyOutcome>) -> Resolution {
+    match outcome {
+        Some(PolicyOutcome::Allow) => Resolution::Approved,
+        Some(PolicyOutcome::Deny) => Resolution::Rejected,
+        _ => Resolution::Unknown,
+    }
+}
+
+/// `by egress_guard (rule not declared)`.
+pub(crate) fn decider(entry: &Entry) -> String {
+    let policy = entry.policy.clone().unwrap_or_default();
+    let who = match (policy.source, &policy.by) {
+        (Source::ToolContext, _) => "the tool itself".into(),
+        (_, Some(by)) => name(by),
+        (Source::Confirmation, _) => return "by the answer to the request".into(),
+        (Source::Grant, _) => "a standing grant".into(),
+        (Source::Framework, _) => "the framework".into(),
+        (Source::Model, _) => "the model's provider".into(),
+        (Source::None | Source::Unknown, _) => "something unknown".into(),
+        (source, _) => format!("an unnamed {source}"),
+    };
+    match (&policy.rule, &policy.revision) {
+        (Some(rule), Some(revision)) => format!("by {who} (rule {}, revision {})", name(rule), name(revision)),
+        (Some(rule), None) => format!("by {who} (rule {})", name(rule)),
+        (None, _) => format!("by {who} (rule not declared)"),
+    }
+}
+
+/// `user-auth as alice (declared)`.
+pub(crate) fn authority(entry: &Entry) -> String {
+    let Authority { mode, principal, basis, .. } = entry.authority.clone().unwrap_or_default();
+    let mode = if mode == AuthorityMode::Unknown { "authority unknown" } else { mode.as_str() };
+    let principal = principal.map(|principal| format!(" as {}", name(&principal))).unwrap_or_default();
+    format!("{mode}{principal}{}", basis.map(|basis| format!(" ({basis})")).unwrap_or_default())
+}
+
+pub(crate) fn approver(answer: &Entry) -> String {
+    let Confirmation { approver, approver_kind, grant, .. } = answer.confirmation.clone().unwrap_or_default();
+    let who = approver.map_or_else(|| "approver unidentified".into(), |approver| format!("by {}", name(&approver)));
+    let kind = approver_kind.map(|kind| format!(" ({kind})")).unwrap_or_default();
+    format!(
+        "{who}{kind}{}",
+        grant.map(|grant| format!(", with a standing grant ({})", grant.scope)).unwrap_or_default()
+    )
+}
+
+pub(crate) fn outcome(entry: &Entry) -> String {
+    let error = entry.error.as_ref().map(|error| format!(" {}", value(&error.as_str().into(), 80))).unwrap_or_default();
+    let status = match entry.status {
+        Some(Status::Raised) => format!("raised{error}"),
+        Some(Status::Cancelled) => "cancelled after it began, so it may have acted".into(),
+        Some(Status::Pending) => "left pending".into(),
+        Some(Status::NotStarted) => "recorded, and then it did not start".into(),
+        Some(Status::Returned) | None => "returned".into(),
+    };
+    match &entry.replaced_by {
+        Some(guard) => format!("{status}; {} then replaced its result", name(guard)),
+        None => status,
+    }
+}
+
+fn attestation(entry: &Entry) -> String {
+    let Attestation { issuer, principal, method, granted, .. } = entry.attestation.clone().unwrap_or_default();
+    let [principal, method] = [principal, method].map(|text| text.map_or("unknown".into(), |text| name(&text)));
+    let verdict = granted.map_or("", |granted| if granted { ", granted" } else { ", denied" });
+    format!("by {}: {method} as {principal}{verdict}", name(&issuer))
+}
+
+pub fn boundary(boundary: Boundary) -> &'static str {
+    match boundary {
+        Boundary::RemoteAgent => "the work went to an agent in another process",
+        Boundary::PluginsNotInherited => "a nested run did not inherit the recorder",
+        Boundary::ClientSuppliedResult => "the client supplied a result, and nothing shows that a tool produced it",
+    }
+}
+
+/// `adk 2.1, model gemini, guards a, b, tools c, d`.
+pub fn setup(entry: &Entry) -> String {
+    let Setup { framework_version, model, guards, tools, .. } = entry.setup.clone().unwrap_or_default();
+    let list = |what: &str, list: String| if list.is_empty() { format!("no {what}") } else { format!("{what} {list}") };
+    let release = entry.framework.iter().chain(&framework_version).map(|part| name(part)).collect::<Vec<_>>().join(" ");
+    let parts = [
+        Some(release).filter(|release| !release.is_empty()),
+        model.map(|model| format!("model {}", name(&model))),
+        Some(list("guards", names(guards.iter().map(|guard| &guard.name)))),
+        Some(list("tools", names(&tools))),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+pub fn gap(gap: &Gap) -> String {
+    let counts = [(gap.lost, "lost"), (gap.unconfirmed, "not acknowledged"), (gap.stopped, "stopped before acting")];
+    let counts = counts.iter().filter(|(count, _)| *count > 0);
+    let counts: Vec<_> =
+        counts.map(|(count, what)| format!("{} {what}", counted(*count, "entry", "entries"))).collect();
+    format!("{} between {} and {}", counts.join(", "), moment(gap.from), moment(gap.to))
+}

@@ -1,0 +1,107 @@
+use std::{
+    io::{self, Write},
+    ops::ControlFlow,
+    time::Duration,
+};
+
+use anyhow::Result;
+use clap::Args;
+use decision_ledger_audit::{
+    check::{Finding, Scope, Totals},
+    words::{Tone, counted, moment, name, number},
+};
+
+use crate::{
+    Answer,
+    arguments::{During, Shared},
+    output::{DIM, Output},
+};
+
+/// Find approvals that were misused, calls with no outcome, and gaps
+#[derive(Args)]
+#[command(after_help = "Exit status 1 means a finding or a damaged line. Notices do not fail.
+
+Examples:
+  decision-ledger check
+  decision-ledger check --since 1h --json | jq 'select(.fails)'
+  decision-ledger check --ledger copy/ --grace 10m")]
+pub struct Check {
+    #[command(flatten)]
+    during: During,
+    /// Take calls younger than this to be running. For a copy, whose writers cannot be seen to be alive
+    #[arg(long, value_name = "AGE", value_parser = parse_age)]
+    grace: Option<Duration>,
+    /// How many of each kind to describe, the newest first. --json gives all
+    #[arg(long, short = 'n', value_name = "COUNT", default_value_t = 20)]
+    limit: usize,
+}
+
+fn parse_age(text: &str) -> Result<Duration, &'static str> {
+    let age = text.parse::<jiff::SignedDuration>().map_err(|_| "expected an age such as 90s, 10m or 2h")?;
+    Ok(age.unsigned_abs().min(Duration::from_secs(u32::MAX.into())))
+}
+
+impl Check {
+    pub fn run(self, shared: &Shared, out: &mut Output) -> Result<Answer> {
+        let scope = Scope { period: self.during.period()?, grace: self.grace.unwrap_or_default() };
+        let ((totals, findings), answer) = shared.read(|reader| {
+            if !out.json {
+                return Ok(reader.check_newest(&scope, self.limit)?);
+            }
+            let mut printed = Ok(());
+            let totals = reader.check(&scope, |finding| {
+                printed = out.json_line(&finding);
+                if printed.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            })?;
+            Ok(printed.map(|()| (totals, Vec::new()))?)
+        })?;
+        if !out.json {
+            print_findings(&totals, &findings, out)?;
+            print_summary(&totals, answer == Answer::Yes, out)?;
+        }
+        Ok(if totals.failures() > 0 { Answer::No } else { answer })
+    }
+}
+
+/// Failures come last, where the eye lands.
+fn print_findings(totals: &Totals, findings: &[Finding], out: &mut Output) -> io::Result<()> {
+    let dim = out.style(DIM);
+    for (&kind, &count) in totals.kinds.iter().rev() {
+        let (tone, what) =
+            if kind.fails() { (out.tone(Tone::Alarm), "") } else { (out.tone(Tone::Waiting), "notice: ") };
+        writeln!(out, "{tone}{what}{}{tone:#} ({})", kind.name(), number(count))?;
+        let mut shown = 0;
+        for finding in findings.iter().filter(|finding| finding.finding == kind) {
+            let session = finding.session_id.as_deref().map(|id| format!("session {}: ", name(id))).unwrap_or_default();
+            writeln!(out, "  {dim}{}{dim:#}  {session}{}", moment(finding.timestamp), finding.message)?;
+            let streams = finding.entries.chunk_by(|a, b| a.stream == b.stream).map(|same| {
+                let seqs: Vec<_> = same.iter().map(|entry| entry.seq.to_string()).collect();
+                format!("{} #{}", same[0].stream, seqs.join(" #"))
+            });
+            let show = finding.id.as_deref().map(|id| format!("show {} · ", name(id))).unwrap_or_default();
+            writeln!(out, "  {:19}  {dim}{show}{}{dim:#}", "", streams.collect::<Vec<_>>().join(", "))?;
+            shown += 1;
+        }
+        if count > shown {
+            writeln!(out, "  … and {} more", number(count - shown))?;
+        }
+        writeln!(out)?;
+    }
+    Ok(())
+}
+
+fn print_summary(totals: &Totals, is_whole: bool, out: &mut Output) -> io::Result<()> {
+    let (failures, notices) = (totals.failures(), totals.notices());
+    let tone = out.tone(if failures > 0 || !is_whole { Tone::Alarm } else { Tone::Approved });
+    let findings = if failures == 0 { "no findings".into() } else { counted(failures, "finding", "findings") };
+    let notices = if notices == 0 { String::new() } else { format!(" and {}", counted(notices, "notice", "notices")) };
+    let unsigned = if totals.unsigned == 0 { String::new() } else { format!(", {} unsigned", number(totals.unsigned)) };
+    let (entries, damaged) =
+        (counted(totals.entries, "entry", "entries"), if is_whole { "" } else { ", beside damaged lines" });
+    writeln!(out, "{tone}{findings}{tone:#}{notices} in {entries}{unsigned}{damaged}")?;
+    let dim = out.style(DIM);
+    writeln!(
+        out,
+        "{dim}this takes the entries at their word; `decision-ledger verify` checks that they are intact{dim:#}"
+    )
+}

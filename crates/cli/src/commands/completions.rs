@@ -1,0 +1,26 @@
+use std::io::Write;
+
+use anyhow::Result;
+use clap::{Args, CommandFactory};
+use clap_complete::Shell;
+
+use crate::{Answer, Cli, output::Output};
+
+/// Print a script that completes commands and options in a shell
+#[derive(Args)]
+#[command(after_help = "Examples:
+  source <(decision-ledger completions bash)
+  decision-ledger completions fish > ~/.config/fish/completions/decision-ledger.fish")]
+pub struct Completions {
+    shell: Shell,
+}
+
+impl Completions {
+    pub fn run(self, out: &mut Output) -> Result<Answer> {
+        // The generator panics if it cannot write, as to a closed pipe.
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut Cli::command(), "decision-ledger", &mut script);
+        out.write_all(&script)?;
+        Ok(Answer::Yes)
+    }
+}

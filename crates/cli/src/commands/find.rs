@@ -1,0 +1,147 @@
+use std::{
+    io::{self, Write},
+    ops::ControlFlow,
+    time::Duration,
+};
+
+use anyhow::Result;
+use clap::Args;
+use decision_ledger::format::Entry;
+use decision_ledger_audit::{
+    Field, Filter, Found, Reader,
+    words::{self, Tone, counted, cut, moment, name},
+};
+
+use crate::{
+    Answer,
+    arguments::Shared,
+    filters::Filters,
+    output::{DIM, Output},
+};
+
+const POLL: Duration = Duration::from_millis(250);
+/// So many lines of text are held back to be put in order of time.
+const SORTED_LINES: usize = 50_000;
+
+/// List or count the entries that match every filter
+#[derive(Args)]
+#[command(after_help = "A filter may be repeated, to accept any of its values.
+
+Examples:
+  decision-ledger find --decision tool_refused --since 2h
+  decision-ledger find --value drop@outside.test --since 30d --count-by session,user
+  decision-ledger find --tool issue_refund --follow
+  decision-ledger find --session s1 --json | jq .args")]
+pub struct Find {
+    /// Count the entries by these fields, such as tool,rule or day
+    #[arg(long, value_name = "FIELDS", value_delimiter = ',', conflicts_with_all = ["follow", "limit"])]
+    count_by: Vec<Field>,
+    /// Go on, and print entries as they are written
+    #[arg(long, short)]
+    follow: bool,
+    /// Stop after so many entries
+    #[arg(long, short = 'n', value_name = "COUNT", value_parser = clap::value_parser!(u64).range(1..))]
+    limit: Option<u64>,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+impl Find {
+    pub fn run(self, shared: &Shared, out: &mut Output) -> Result<Answer> {
+        let filter = self.filters.filter()?;
+        if !self.count_by.is_empty() {
+            return Ok(shared.read(|reader| print_counts(reader, &filter, &self.count_by, out))?.1);
+        }
+        let mut printer =
+            Printer { out, left: self.limit.unwrap_or(u64::MAX), found: 0, unsigned: 0, held: Vec::new() };
+        let (mut earlier, mut answer) = (None, Answer::Yes);
+        loop {
+            let snapshot = shared.snapshot()?;
+            let reader = Reader::new(&snapshot);
+            let mut printed = Ok(());
+            reader.find_after(earlier.as_ref(), &filter, |found| {
+                printed = printer.print(&found);
+                if printed.is_ok() && printer.left > 0 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            })?;
+            printed.and_then(|()| printer.flush())?;
+            if let Some(warning) = reader.damage().warning().filter(|_| answer == Answer::Yes) {
+                log::warn!("{warning}");
+                answer = Answer::No;
+            }
+            if !self.follow || printer.left == 0 {
+                break;
+            }
+            earlier = Some(snapshot);
+            std::thread::sleep(POLL);
+        }
+        if printer.out.json && printer.unsigned > 0 {
+            log::warn!("{} beyond a checkpoint, and so unsigned", counted(printer.unsigned, "entry is", "entries are"));
+        } else if !printer.out.json && printer.found == 0 {
+            eprintln!("no entry matches");
+        }
+        Ok(answer)
+    }
+}
+
+struct Printer<'a> {
+    out: &'a mut Output,
+    left: u64,
+    found: u64,
+    unsigned: u64,
+    held: Vec<String>,
+}
+
+impl Printer<'_> {
+    fn print(&mut self, found: &Found) -> io::Result<()> {
+        (self.left, self.found) = (self.left - 1, self.found + 1);
+        self.unsigned += u64::from(found.unsigned);
+        if self.out.json {
+            return self.out.json_text(&found.line);
+        }
+        self.held.push(self.describe(&found.entry(), found.unsigned));
+        if self.held.len() < SORTED_LINES { Ok(()) } else { self.flush() }
+    }
+
+    /// The line starts with the whole timestamp, to be sorted by and then left out.
+    fn describe(&self, entry: &Entry, unsigned: bool) -> String {
+        let (label, tone, detail) = words::headline(entry);
+        let (dim, tone) = (self.out.style(DIM), self.out.tone(tone));
+        let (order, time) = entry.timestamp.map(|time| (time.to_string(), moment(time))).unwrap_or_default();
+        let [session, tool] = [&entry.session_id, &entry.tool].map(|text| text.as_deref().map_or("-".into(), name));
+        let arguments = entry.args.as_ref().map(|args| words::arguments(args, 80)).filter(|text| !text.is_empty());
+        let arguments = arguments.map(|text| format!(" · {text}")).unwrap_or_default();
+        let (tool, unsigned) = (cut(&tool, 36), if unsigned { " [unsigned]" } else { "" });
+        format!(
+            "{order}\t{dim}{time}{dim:#}  {session}  {tool:18}  {tone}{label:14}{tone:#}  {detail}{unsigned}{arguments}"
+        )
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.held.sort_by(|a, b| a.split('\t').next().cmp(&b.split('\t').next()));
+        self.held
+            .drain(..)
+            .try_for_each(|line| writeln!(self.out, "{}", line.split_once('\t').unwrap_or_default().1))?;
+        self.out.flush()
+    }
+}
+
+fn print_counts(reader: &Reader<'_>, filter: &Filter, fields: &[Field], out: &mut Output) -> Result<()> {
+    let mut groups = reader.count(filter, fields)?.peekable();
+    if out.json {
+        return Ok(groups.try_for_each(|group| {
+            let values = fields.iter().zip(group.values).map(|(field, value)| (field.name().into(), value.into()));
+            out.json_line(&values.chain([("count".into(), group.count.into())]).collect::<serde_json::Map<_, _>>())
+        })?);
+    }
+    let titles: Vec<_> = fields.iter().map(|field| field.name().to_uppercase()).chain(["COUNT".into()]).collect();
+    loop {
+        let rows = groups.by_ref().take(SORTED_LINES).map(|group| {
+            let values = group.values.iter().map(|value| value.as_deref().map_or("-".into(), name));
+            (values.chain([words::number(group.count)]).collect(), Tone::Plain)
+        });
+        out.table(&titles, fields.len(), rows.collect())?;
+        if groups.peek().is_none() {
+            return Ok(());
+        }
+    }
+}

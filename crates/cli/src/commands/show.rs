@@ -1,0 +1,246 @@
+use std::io::{self, Write};
+
+use anyhow::Result;
+use clap::Args;
+use decision_ledger::format::for_terminal;
+use decision_ledger_audit::{
+    Filter,
+    overview::{Overview, Query},
+    timeline::{IntegrityState, Options, Step, Subject, Timeline},
+    words::{self, Tone, counted, cut, moment, name, names},
+};
+
+use crate::{
+    Answer,
+    arguments::{During, Keys, Shared},
+    output::{BOLD, DIM, Output},
+};
+
+/// The width of a label such as `APPROVAL ASKED`.
+const LABEL: usize = 15;
+const TEXT: usize = 96;
+
+/// Show the recent sessions, or the timeline of a session, invocation, call or trace
+#[derive(Args)]
+#[command(after_help = "Examples:
+  decision-ledger show                    the recent sessions
+  decision-ledger show s1                 one timeline; the start of an id is enough
+  decision-ledger show s1 --step 3        the whole account of one call")]
+pub struct Show {
+    /// The id of a session, invocation, call or trace, or the start of one
+    id: Option<String>,
+    /// Give the whole account of this step of the timeline
+    #[arg(long, value_name = "NUMBER", requires = "id")]
+    step: Option<usize>,
+    /// Verify the streams that hold the entries, however large they are
+    #[arg(long, requires = "id")]
+    verify: bool,
+    /// How many sessions to list
+    #[arg(long, short = 'n', value_name = "COUNT", default_value_t = 20, conflicts_with = "id")]
+    limit: usize,
+    #[command(flatten)]
+    during: During,
+    #[command(flatten)]
+    keys: Keys,
+}
+
+impl Show {
+    pub fn run(self, shared: &Shared, out: &mut Output) -> Result<Answer> {
+        let period = self.during.period()?;
+        let Some(id) = &self.id else {
+            let query = Query { filter: Filter::during(period), only_with_findings: false, skip: 0, limit: self.limit };
+            let (overview, answer) = shared.read(|reader| Ok(reader.overview(&query)?))?;
+            match out.json {
+                true => overview.sessions.iter().try_for_each(|session| out.json_line(session))?,
+                false => print_sessions(&overview, out)?,
+            }
+            return Ok(answer);
+        };
+        let options = Options { trust: self.keys.trust()?, verify: self.verify, period };
+        let (mut timeline, answer) = shared.read(|reader| Ok(reader.timeline(id.trim(), &options)?))?;
+        if let Some(number) = self.step {
+            timeline.steps.retain(|step| step.number == number);
+            anyhow::ensure!(!timeline.steps.is_empty(), "that timeline has no step {number}");
+        }
+        if out.json {
+            out.json_line(&timeline)?;
+        } else {
+            print_timeline(&timeline, self.step.is_some() || timeline.subject == Subject::Call, out)?;
+        }
+        Ok(if timeline.integrity.state == IntegrityState::Failed { Answer::No } else { answer })
+    }
+}
+
+fn print_sessions(overview: &Overview, out: &mut Output) -> io::Result<()> {
+    let rows = overview.sessions.iter().map(|session| {
+        let [app, user] =
+            [&session.app, &session.user_id].map(|text| cut(&text.as_deref().map_or("-".into(), name), 28));
+        let counts = [session.counts.calls, session.counts.refusals, session.counts.requests, session.findings];
+        let counts = counts.map(|count| if count == 0 { "-".into() } else { words::number(count) });
+        let cells = [moment(session.ended), name(&session.id), app, user].into_iter().chain(counts);
+        (cells.collect(), if session.findings > 0 { Tone::Alarm } else { Tone::Plain })
+    });
+    let titles = ["LAST SEEN (UTC)", "SESSION", "APP", "USER", "CALLS", "REFUSED", "ASKED", "FINDINGS"];
+    if !overview.sessions.is_empty() {
+        out.table(&titles, 4, rows.collect())?;
+    }
+    let (dim, total) = (out.style(DIM), counted(overview.total, "session", "sessions"));
+    match overview.sessions.len() {
+        0 => writeln!(out, "no sessions")?,
+        shown => writeln!(out, "{dim}{shown} of {total}, not verified; `decision-ledger show ID` opens one{dim:#}")?,
+    }
+    if overview.unattached > 0 {
+        let decisions = counted(overview.unattached, "decision names", "decisions name");
+        writeln!(out, "{dim}{decisions} no session; `decision-ledger find` lists them{dim:#}")?;
+    }
+    Ok(())
+}
+
+fn print_timeline(timeline: &Timeline, in_full: bool, out: &mut Output) -> io::Result<()> {
+    print_header(timeline, out)?;
+    let title = |step: &Step| {
+        let tool = step.tool.as_deref().map_or("-".into(), name);
+        format!("{}{}", "  ".repeat(step.depth.min(8)), cut(&tool, 36))
+    };
+    let width = timeline.steps.iter().map(|step| title(step).chars().count()).max().unwrap_or(0);
+    let digits = timeline.steps.last().map_or(1, |step| step.number.to_string().len());
+    let indent = " ".repeat(digits + 2);
+    let has_agents = timeline.steps.iter().any(|step| step.agent.is_some() && step.agent != timeline.steps[0].agent);
+    let (dim, bold) = (out.style(DIM), out.style(BOLD));
+    let (mut day, mut said) = (moment(timeline.started)[..10].to_owned(), None);
+
+    for step in &timeline.steps {
+        writeln!(out)?;
+        for (index, event) in step.events.iter().filter(|event| !event.is_implied).enumerate() {
+            let time = moment(event.timestamp);
+            if time[..10] != day {
+                day = time[..10].into();
+                writeln!(out, "{indent}{dim}on {day}{dim:#}")?;
+            }
+            let (number, title) = if index == 0 { (step.number.to_string(), title(step)) } else { Default::default() };
+            let (tone, unsigned) = (out.tone(event.tone), if event.unsigned { " [unsigned]" } else { "" });
+            let (clock, label, detail) = (&time[11..], event.label, &event.detail);
+            write!(out, "{number:>digits$}  {dim}{clock}{dim:#}  {bold}{title:width$}{bold:#}  ")?;
+            writeln!(out, "{tone}{label:LABEL$}{tone:#}  {detail}{unsigned}")?;
+        }
+        let is_whole = in_full && step.depth == timeline.steps[0].depth;
+        let indent = if is_whole { indent.clone() } else { format!("{indent}{:1$}", "", 12 + 2 * step.depth.min(8)) };
+        if !is_whole {
+            let agent = step.agent.as_deref().filter(|_| has_agents).map(|agent| format!("agent {}", name(agent)));
+            agent.iter().try_for_each(|agent| writeln!(out, "{indent}{dim}{agent}{dim:#}"))?;
+            step.brief_arguments(TEXT).iter().try_for_each(|arguments| writeln!(out, "{indent}{arguments}"))?;
+            if let Some(note) = step.change_note().filter(|_| step.approved_args.is_none()) {
+                let changes: Vec<_> = step.changes.iter().take(3).map(|change| format!("{change}, ")).collect();
+                writeln!(out, "{indent}not as proposed: {}{note}", changes.concat())?;
+            }
+            step.leads().try_for_each(|lead| writeln!(out, "{indent}{dim}{lead}{dim:#}"))?;
+        }
+        for finding in &step.findings {
+            let (mark, tone) =
+                if finding.fails { ("!", out.tone(Tone::Alarm)) } else { ("note:", out.tone(Tone::Waiting)) };
+            writeln!(out, "{indent}{tone}{mark} {}{tone:#}", finding.message)?;
+        }
+        if is_whole {
+            print_account(step, timeline, out)?;
+        } else if let Some(text) = step.untrusted_rationale.as_ref().filter(|text| said != Some(*text)) {
+            let text = text.raw().split_whitespace().collect::<Vec<_>>().join(" ");
+            writeln!(out, "{indent}{dim}model said (untrusted): {}{dim:#}", words::value(&text.into(), TEXT - 24))?;
+        }
+        said = step.untrusted_rationale.as_ref();
+    }
+    if !in_full {
+        writeln!(out, "\n{dim}add --step NUMBER for the whole account of a call{dim:#}")?;
+    }
+    Ok(())
+}
+
+fn print_header(timeline: &Timeline, out: &mut Output) -> io::Result<()> {
+    let (bold, alarm) = (out.style(BOLD), out.tone(Tone::Alarm));
+    write!(out, "{bold}{} {}{bold:#}", timeline.subject.name(), name(&timeline.id))?;
+    let sessions = Some(("session", &timeline.sessions)).filter(|_| timeline.subject != Subject::Session);
+    for (what, list) in sessions.into_iter().chain([("app", &timeline.apps), ("user", &timeline.users)]) {
+        if !list.is_empty() {
+            write!(out, " · {what} {}", cut(&names(list), TEXT))?;
+        }
+    }
+    let workers = counted(timeline.streams.len() as u64, "worker", "workers");
+    writeln!(out, " · {} UTC · {workers}", moment(timeline.started))?;
+
+    let (label, tone) = timeline.integrity.label();
+    let help = match timeline.integrity.state {
+        IntegrityState::NotVerified => "; add --verify",
+        IntegrityState::SignerNotTrusted => "; if it is yours, give it with --key",
+        IntegrityState::Failed => "; run `decision-ledger verify`",
+        _ => "",
+    };
+    let (tone, gaps) = (out.tone(tone), if timeline.gaps.is_empty() { " · no known gaps" } else { "" });
+    writeln!(out, "{tone}{label}{tone:#}: {}{help}{gaps}", timeline.integrity.detail)?;
+    for gap in timeline.gaps.iter().take(10) {
+        writeln!(out, "{alarm}gap{alarm:#}: a writer had {}", words::gap(gap))?;
+    }
+    if timeline.omitted > 0 {
+        writeln!(out, "{} not shown; give --until", counted(timeline.omitted, "earlier entry", "earlier entries"))?;
+    }
+    match timeline.findings().filter(|finding| finding.fails).count() as u64 {
+        0 => Ok(()),
+        count => writeln!(out, "{alarm}{}{alarm:#}, marked ! below", counted(count, "finding", "findings")),
+    }
+}
+
+fn print_account(step: &Step, timeline: &Timeline, out: &mut Output) -> io::Result<()> {
+    let (bold, dim) = (out.style(BOLD), out.style(DIM));
+    let (stages, arguments) = step.argument_table();
+    let mut rows = Vec::new();
+    for argument in arguments {
+        let has_changed = argument.values.iter().any(|(_, differs)| *differs);
+        let shown = argument.values.iter().zip(&stages).take(if has_changed { stages.len() } else { 1 });
+        let values = shown.map(|((value, differs), stage)| match has_changed {
+            true => (format!("{stage:8}  {value}"), if *differs { Tone::Alarm } else { Tone::Plain }),
+            false => (value.clone(), Tone::Plain),
+        });
+        let mut label = Some(argument.name);
+        let lines = values.chain(argument.first_seen.map(|lead| (lead, Tone::Quiet)));
+        rows.extend(lines.map(|(text, tone)| (label.take().unwrap_or_default(), text, tone)));
+    }
+    if !rows.is_empty() {
+        let stages = if stages.len() > 1 && step.change_note().is_none() { "the same as" } else { "as" }.to_owned()
+            + " "
+            + &stages.join(", ");
+        let note = step.change_note().map(|note| format!("; {note}")).unwrap_or_default();
+        writeln!(out, "\n{bold}Arguments{bold:#} {stages}{note}")?;
+        print_rows(&rows, out)?;
+    }
+    for section in step.account(&timeline.setups) {
+        writeln!(out, "\n{bold}{}{bold:#}", section.title)?;
+        print_rows(&section.rows, out)?;
+    }
+    writeln!(out, "\n{bold}Model said{bold:#} (untrusted: evidence of what it wrote, not of why it acted)")?;
+    let Some(text) = &step.untrusted_rationale else { return writeln!(out, "  nothing that was recorded") };
+    for line in text.raw().lines() {
+        wrap(&for_terminal(line), 74).try_for_each(|part| writeln!(out, "  {dim}│ {part}{dim:#}"))?;
+    }
+    Ok(())
+}
+
+fn print_rows(rows: &[(String, String, Tone)], out: &mut Output) -> io::Result<()> {
+    let width = rows.iter().map(|(label, ..)| label.chars().count().min(32)).max().unwrap_or(0);
+    for (label, text, tone) in rows {
+        let (tone, mut label) = (out.tone(*tone), Some(label.as_str()));
+        for part in wrap(text, TEXT) {
+            let (label, more) = label.take().map_or(("", "  "), |label| (label, ""));
+            writeln!(out, "  {label:width$}  {more}{tone}{part}{tone:#}")?;
+        }
+    }
+    Ok(())
+}
+
+/// Breaks after a space where there is one.
+fn wrap(mut text: &str, width: usize) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let limit = text.char_indices().nth(width).map(|(at, _)| at);
+        let end = limit.map_or(text.len(), |limit| text[..limit].rfind(' ').map_or(limit, |space| space + 1));
+        let part;
+        (part, text) = text.split_at(end);
+        (!part.is_empty()).then(|| part.trim_end())
+    })
+}
