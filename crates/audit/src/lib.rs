@@ -9,6 +9,7 @@ pub mod check;
 mod field;
 mod find;
 mod glance;
+pub mod import;
 pub mod overview;
 mod period;
 mod reader;

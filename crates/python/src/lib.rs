@@ -4,6 +4,7 @@ mod background;
 mod convert;
 mod errors;
 mod logging;
+mod mapping;
 mod reading;
 mod recorder;
 mod values;
@@ -20,6 +21,7 @@ mod _native {
     use crate::{
         background::Pending,
         errors::LedgerError,
+        mapping::Mapping,
         reading::read_entries,
         recorder::{Receipt, Recorder},
     };

@@ -1,16 +1,16 @@
 """Requests for approval, their answers, and the links from both to the call."""
 
-import inspect
 import json
 from typing import Any
 
 from google.adk.tools.tool_confirmation import ToolConfirmation
 
+from .._adapter import await_approver
 from .._native import confirmation_id
 from . import _history, _setup
 from . import _internals as adk
 from ._replies import words_in
-from ._run import Approver, Attempt, Fields, Run, paused
+from ._run import Attempt, Fields, Run, paused
 
 
 def link(run: Run, session: Any, key: str) -> Fields:
@@ -92,8 +92,8 @@ async def record_answer(run: Run, invocation: Any, response: Any, request: Any, 
         "policy": {"source": "confirmation", "basis": "observed"},
     }
     for subscriber in run.subscribers:
-        approver = await _name(subscriber.approver, invocation)
-        confirmation = {"resolution": resolution, "response_payload": payload, "approver": approver}
+        approver = await await_approver(subscriber.approver, invocation)
+        confirmation = {"resolution": resolution, "response_payload": payload, **approver}
         await subscriber.ledger.arecord({**entry, "confirmation": confirmation})
 
 
@@ -109,13 +109,3 @@ def _read(response: Any) -> tuple[str, Any]:
     except Exception:
         return "unknown", submitted
     return "approved" if parsed.confirmed else "rejected", parsed.payload
-
-
-async def _name(approver: Approver, invocation: Any) -> str | None:
-    try:
-        named = approver(invocation) if callable(approver) else approver
-        name = await named if inspect.isawaitable(named) else named
-        return str(name) if name else None
-    except Exception:
-        adk.logger.exception("`approver` raised, so the decision ledger names nobody for this answer")
-        return None

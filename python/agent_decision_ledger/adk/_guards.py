@@ -2,12 +2,12 @@
 
 import functools
 import inspect
-import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any, Literal
 
+from .._adapter import location
 from .._declare import Declaration, declarations
 from . import _builtin_guards
 
@@ -33,7 +33,7 @@ class Ruling:
 
     def fields(self, with_answer: bool = True) -> tuple[dict[str, Any], dict[str, Any]]:
         """The entry's fields, and what the recorder is told beside them, where this ruling decides."""
-        policy = {"source": self.source, "by": self.by, "location": self.place and _location(*self.place)}
+        policy = {"source": self.source, "by": self.by, "location": self.place and location(*self.place)}
         # Only the guard knows whether its answer is a refusal or, say, a cache hit.
         policy["basis"] = "inferred" if with_answer and not (self.raised or self.is_known) else "observed"
         entry = {"policy": policy, "answer": self.answer if with_answer else None}
@@ -125,12 +125,3 @@ def _raised_at(error: Exception, function: Any) -> tuple[str, int] | None:
     while traceback and traceback.tb_frame.f_code is not code:
         traceback = traceback.tb_next
     return code and (code.co_filename, traceback.tb_lineno if traceback else code.co_firstlineno)
-
-
-def _location(file: str, line: int) -> str:
-    """Never the whole path: a head cannot be erased, and a home directory names a person."""
-    package, name = os.path.split(file)
-    while os.path.exists(os.path.join(package, "__init__.py")) and package != os.path.dirname(package):
-        package, parent = os.path.split(package)
-        name = f"{parent}/{name}"
-    return f"{name}:{line}"

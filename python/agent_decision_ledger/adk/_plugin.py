@@ -3,12 +3,13 @@
 import asyncio
 from typing import Any, Unpack
 
+from .._adapter import Approver, ApproverOption
 from .._exit import flush_quietly
 from .._ledger import Health, Ledger, Sink
 from .._options import LedgerOptions
 from . import _taps
 from ._hooks import HOOKS
-from ._run import Approver, Subscriber
+from ._run import Subscriber
 
 
 class DecisionLedgerPlugin(Subscriber):
@@ -32,10 +33,10 @@ class DecisionLedgerPlugin(Subscriber):
         sink: Sink = None,
         *,
         name: str = "decision_ledger",
-        approver: Approver = None,
+        approver: ApproverOption = None,
         **options: Unpack[LedgerOptions],
     ) -> None:
-        if not (approver is None or isinstance(approver, str) or callable(approver)):
+        if not (approver is None or isinstance(approver, str | Approver) or callable(approver)):
             raise ValueError("approver must be a function of the invocation context, or a name")
         super().__init__(name)
         self.ledger, self.approver = Ledger(sink, **options), approver

@@ -6,7 +6,7 @@ that, it must hold nothing that leads back to the session: no context, no frame 
 
 import weakref
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 from google.adk.plugins.base_plugin import BasePlugin
 from opentelemetry import trace
 
+from .._adapter import ApproverOption
 from .._ledger import Ledger
 from .._native import Receipt
 from . import _credentials, _history, _setup
@@ -21,7 +22,6 @@ from . import _internals as adk
 from ._guards import Ruling
 from ._replies import Turn, parts_of
 
-Approver = str | Callable[[Any], str | Awaitable[str | None] | None] | None
 Fields = dict[str, Any]
 Stored = list[tuple[Ledger, Receipt]]
 
@@ -33,7 +33,7 @@ class Subscriber(BasePlugin):
     """A plugin that wants what the taps see. It is no guard."""
 
     ledger: Ledger
-    approver: Approver
+    approver: ApproverOption
 
 
 @dataclass(slots=True)

@@ -4,6 +4,7 @@ mod check;
 mod checkpoint;
 mod completions;
 mod find;
+mod import;
 mod keygen;
 mod schema;
 mod show;
@@ -25,6 +26,7 @@ pub enum Command {
     Keygen(keygen::Keygen),
     Erase(upkeep::Erase),
     Prune(upkeep::Prune),
+    Import(import::Import),
     Schema(schema::Schema),
     Completions(completions::Completions),
 }
@@ -40,6 +42,7 @@ impl Command {
             Self::Keygen(command) => command.run(out),
             Self::Erase(command) => command.run(shared, out),
             Self::Prune(command) => command.run(shared, out),
+            Self::Import(command) => command.run(shared, out),
             Self::Schema(command) => command.run(out),
             Self::Completions(command) => command.run(out),
         }

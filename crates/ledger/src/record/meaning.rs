@@ -1,6 +1,6 @@
 //! What a report means, decided once for every framework.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Credential, Options, authority};
@@ -25,7 +25,7 @@ pub struct Observed {
     pub after_the_fact: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum DeclaredOutcome {
     Allow,
@@ -35,7 +35,7 @@ pub enum DeclaredOutcome {
     Substitute,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Declaration {
     pub rule: Option<String>,

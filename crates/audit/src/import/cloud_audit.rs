@@ -1,0 +1,67 @@
+//! Google's Cloud Audit Logs. An entry concerns a call only if its request carried the call's attempt id.
+
+use std::collections::BTreeSet;
+
+use decision_ledger::format::{Attestation, Entry, Kind};
+use serde_json::{Value, json};
+
+use super::{Mapping, Report, items, text, time};
+
+/// `google.rpc.Code.PERMISSION_DENIED`.
+const PERMISSION_DENIED: u64 = 7;
+
+pub(super) struct CloudAudit;
+
+impl Mapping for CloudAudit {
+    fn read(&mut self, record: &Value, out: &mut Vec<Report>) -> bool {
+        // The reply of `entries.list`.
+        if let Some(entries) = record["entries"].as_array() {
+            return entries.iter().all(|entry| self.read(entry, out));
+        }
+        let payload = &record["protoPayload"];
+        let caller = &payload["authenticationInfo"];
+        let checked = items(&payload["authorizationInfo"]);
+        // The JSON form of a protocol buffer leaves out `granted` when it is false.
+        let granted = checked.iter().map(|check| check["granted"] == true).reduce(|a, b| a && b);
+        let attestation = Attestation {
+            issuer: "google_cloud_audit".into(),
+            principal: text(&caller["principalEmail"]).or_else(|| text(&caller["principalSubject"])),
+            service: text(&payload["serviceName"]),
+            method: text(&payload["methodName"]),
+            resource: text(&payload["resourceName"]),
+            granted: if payload["status"]["code"] == PERMISSION_DENIED { Some(false) } else { granted },
+        };
+        let mut native = json!({
+            "log_name": record["logName"],
+            "insert_id": record["insertId"],
+            "status_code": payload["status"]["code"],
+            "delegation": caller["serviceAccountDelegationInfo"],
+            "permissions": checked.iter().map(|check| check["permission"].clone()).collect::<Value>(),
+        });
+        native.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        let event = json!([record["logName"], record["insertId"], record["timestamp"]]).to_string();
+        for attempt_id in carried_ids(payload) {
+            let entry = Entry {
+                kind: Kind::Attestation,
+                timestamp: time(&record["timestamp"]),
+                attempt_id: Some(attempt_id.into()),
+                attestation: Some(attestation.clone()),
+                native: Some(native.clone()),
+                ..Entry::default()
+            };
+            out.push(Report::new(entry, &event));
+        }
+        record["logName"].is_string() || payload.is_object()
+    }
+}
+
+/// What looks like an attempt id in the request's reason, Cloud Storage's audit headers, or a BigQuery job's labels.
+fn carried_ids(payload: &Value) -> BTreeSet<&str> {
+    let metadata = &payload["metadata"];
+    let job_labels = ["jobChange", "jobInsertion"].map(|event| &metadata[event]["job"]["jobConfig"]["labels"]);
+    let maps = job_labels.into_iter().chain([&metadata["audit_context"]["audit_info"]]);
+    let reason = &payload["requestMetadata"]["requestAttributes"]["reason"];
+    let sent = maps.filter_map(Value::as_object).flat_map(|map| map.values()).chain([reason]);
+    let words = sent.filter_map(Value::as_str).flat_map(|text| text.split(|c: char| !c.is_ascii_alphanumeric()));
+    words.filter(|word| word.len() == 32 && word.bytes().all(|byte| byte.is_ascii_hexdigit())).collect()
+}

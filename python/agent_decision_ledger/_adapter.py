@@ -1,0 +1,81 @@
+"""What the adapters share."""
+
+import inspect
+import logging
+import os
+from collections.abc import Awaitable, Callable
+from typing import Any, Literal, NamedTuple
+
+from ._exit import flush_quietly
+from ._ledger import Ledger
+
+Fields = dict[str, Any]
+logger = logging.getLogger(__package__)
+
+
+class Approver(NamedTuple):
+    """Who answered a request for approval, where a name alone would not say whether a person did."""
+
+    name: str | None
+    kind: Literal["human", "automated"] | None = None
+
+
+Named = str | Approver | None
+ApproverOption = Named | Callable[[Any], Named | Awaitable[Named]]
+
+
+def checked_approver(approver: ApproverOption) -> ApproverOption:
+    if not callable(approver):
+        _approver_fields(approver)
+    return approver
+
+
+def name_approver(approver: ApproverOption, context: object) -> Fields:
+    """The fields of a `confirmation` that say who answered. If the application's function fails, it is nobody."""
+    try:
+        return _approver_fields(approver(context) if callable(approver) else approver)
+    except Exception:
+        logger.exception("`approver` raised, so the decision ledger names nobody for this answer")
+        return {}
+
+
+async def await_approver(approver: ApproverOption, context: object) -> Fields:
+    """`name_approver` for a function that may be async."""
+    try:
+        named = approver(context) if callable(approver) else approver
+        return _approver_fields(await named if inspect.isawaitable(named) else named)
+    except Exception:
+        logger.exception("`approver` raised, so the decision ledger names nobody for this answer")
+        return {}
+
+
+def _approver_fields(named: object) -> Fields:
+    name, kind = named if isinstance(named, Approver) else (named, None)
+    if inspect.isawaitable(name) or isinstance(name, list | tuple | dict) or kind not in (None, "human", "automated"):
+        raise ValueError("an approver is a name, or an `Approver` whose kind is 'human' or 'automated'")
+    return {"approver": str(name) if name else None, "approver_kind": kind}
+
+
+def location(file: str, line: int) -> str:
+    """Never the whole path: a head cannot be erased, and a home directory names a person."""
+    package, name = os.path.split(file)
+    while os.path.exists(os.path.join(package, "__init__.py")) and package != os.path.dirname(package):
+        package, parent = os.path.split(package)
+        name = f"{parent}/{name}"
+    return f"{name}:{line}"
+
+
+class Reporter:
+    """Writes one framework's entries, each citing a `setup` that says what cannot be seen in that framework."""
+
+    def __init__(self, ledger: Ledger, framework: str, version: str, limits: list[str]) -> None:
+        self.ledger = ledger
+        self._setup = {"framework": framework, "setup": {"framework_version": version, "limits": limits}}
+
+    def stamped(self, entry: Fields) -> Fields:
+        return {**entry, "framework": self._setup["framework"], "setup_id": self.ledger._recorder.setup(self._setup)}
+
+    def end_run(self) -> None:
+        """Blocks until a first sink that is not a directory has the run's entries."""
+        if self.ledger._waits_at_end_of_run:
+            flush_quietly(self.ledger._recorder)

@@ -1,0 +1,240 @@
+"""Records the decisions of an agent built on the Claude Agent SDK."""
+
+import asyncio
+import dataclasses
+import functools
+import inspect
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
+from typing import Any, Unpack, cast
+
+import anyio
+import claude_agent_sdk as sdk
+
+from ._adapter import ApproverOption, Fields, Reporter, await_approver, checked_approver, location
+from ._declare import Declaration, declarations
+from ._ledger import Ledger, Sink
+from ._native import LedgerError, Mapping, new_attempt_id
+from ._options import LedgerOptions
+
+__all__ = ["DecisionLedgerHooks"]
+
+_LIMITS = [
+    "Claude runs tools in its own process, so a call is stored as a proposal, and as a tool_call once it has run"
+]
+_OWN_EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
+# The events at which an application's hook can decide something.
+_DECIDING_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse", "UserPromptSubmit")
+
+
+class DecisionLedgerHooks:
+    """Records calls, denials, approvals and standing grants. It takes a line at each end of a query:
+
+        hooks = DecisionLedgerHooks("ledger/")
+        async for message in hooks.watch(query(prompt=prompt, options=hooks.attach(options))):
+
+    Args:
+        sink: Where the ledger goes. Default: `$DECISION_LEDGER`, or else `.decision-ledger`.
+        approver: Who answered `can_use_tool`: a name, an `Approver`, or a function of the `ToolPermissionContext`
+            that gives one and may be async. Without it the ledger names nobody.
+        options: See `LedgerOptions`.
+
+    Raises:
+        ValueError: An option is wrong.
+    """
+
+    def __init__(self, sink: Sink = None, *, approver: ApproverOption = None, **options: Unpack[LedgerOptions]) -> None:
+        self.__setstate__((Ledger(sink, **options), checked_approver(approver)))
+
+    def __getstate__(self) -> tuple[Ledger, ApproverOption]:
+        return self.ledger, self._approver
+
+    def __setstate__(self, state: tuple[Ledger, ApproverOption]) -> None:
+        self.ledger, self._approver = state
+        self._reporter = Reporter(self.ledger, "claude", sdk.__version__, _LIMITS)
+        self._mapping = Mapping.claude()
+
+    def attach(self, options: sdk.ClaudeAgentOptions | None = None) -> sdk.ClaudeAgentOptions:
+        """A copy of the options, in which the ledger has hooks and sees what the application's own hooks answer."""
+        options = options or sdk.ClaudeAgentOptions()
+        hooks: dict[Any, list[sdk.HookMatcher]] = dict(options.hooks or {})
+        if any(self._hook in matcher.hooks for matcher in hooks.get("PreToolUse", [])):
+            return options
+        for event in hooks.keys() & _DECIDING_EVENTS:
+            hooks[event] = [
+                dataclasses.replace(matcher, hooks=[self._observed_hook(hook, matcher) for hook in matcher.hooks])
+                for matcher in hooks[event]
+            ]
+        # Claude lets the tool run when a hook times out, so the ledger's own limit must come first.
+        own = sdk.HookMatcher(hooks=[self._hook], timeout=3 * self.ledger._timeout + 30)
+        hooks |= {event: [*hooks.get(event, []), own] for event in _OWN_EVENTS}
+        ask = options.can_use_tool and self._observed_permission(options.can_use_tool)
+        return dataclasses.replace(options, hooks=hooks, can_use_tool=ask)
+
+    async def watch(self, messages: AsyncIterable[sdk.Message]) -> AsyncIterator[sdk.Message]:
+        """Passes on the messages of `query` or of a client. They hold the rationale, and the denials by rule."""
+        await self._note({"type": "watch"})
+        try:
+            async for message in messages:
+                if record := _wire_form(message):
+                    await self._note(record)
+                if isinstance(message, sdk.ResultMessage) and self.ledger._waits_at_end_of_run:
+                    await anyio.to_thread.run_sync(self._reporter.end_run)
+                yield message
+        finally:
+            self._append(self._mapping.read({"type": "unwatch"}))
+            if inspect.isasyncgen(messages):
+                await messages.aclose()
+
+    async def _hook(self, hook_input: Any, _tool_use_id: str | None, _context: object) -> Any:
+        try:
+            await self._note(hook_input)
+        except LedgerError as error:
+            # A hook that raised would count as no decision, and the tool would run.
+            denial = {"permissionDecision": "deny", "permissionDecisionReason": _unrecorded(error)}
+            return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **denial}}
+        return {}
+
+    def _observed_hook(self, hook: Callable[..., Awaitable[Any]], matcher: sdk.HookMatcher) -> Any:
+        @functools.wraps(hook)
+        async def observed(hook_input: Any, *rest: Any) -> Any:
+            host = _identity(hook)
+            answer: Fields = {"type": "hook_answer", "input": dict(hook_input), "host": host}
+            if "tool_input" in hook_input:
+                answer["input"]["tool_input"] = dict(hook_input["tool_input"])
+            blocks = matcher.on_failure == "block"
+            try:
+                output = await _declaring(host, hook, hook_input, *rest)
+            except Exception as error:
+                await self._note({**answer, "raised": f"{type(error).__name__}: {error}", "failure_blocks": blocks})
+                raise
+            try:
+                await self._note({**answer, "output": output, "failure_blocks": blocks and output is None})
+            except LedgerError as error:
+                reason, event = _unrecorded(error), hook_input["hook_event_name"]
+                denial: Fields = {"decision": {"behavior": "deny", "message": reason}}
+                if event == "PreToolUse":
+                    denial = {"permissionDecision": "deny", "permissionDecisionReason": reason}
+                return {"hookSpecificOutput": {"hookEventName": event, **denial}}
+            return output
+
+        return observed
+
+    def _observed_permission(self, ask: sdk.CanUseTool) -> sdk.CanUseTool:
+        async def observed(tool: str, args: Fields, context: sdk.ToolPermissionContext) -> sdk.PermissionResult:
+            request_id, host = new_attempt_id(), _identity(ask)
+
+            def response(**fields: object) -> Fields:
+                return {"type": "control_response", "response": {"request_id": request_id, **fields}, "host": host}
+
+            request = {
+                **vars(context),
+                "suggestions": None,
+                "subtype": "can_use_tool",
+                "tool_name": tool,
+                "input": args,
+            }
+            try:
+                await self._note({"type": "control_request", "request_id": request_id, "request": request})
+            except LedgerError as error:
+                return sdk.PermissionResultDeny(message=_unrecorded(error))
+            try:
+                result = cast(sdk.PermissionResult, await _declaring(host, ask, tool, args, context))
+            except Exception as error:
+                await self._note(response(error=f"{type(error).__name__}: {error}"))
+                raise
+            except BaseException:
+                self._append(self._mapping.read({"type": "control_cancel_request", "request_id": request_id}))
+                raise
+            host["approver"] = await await_approver(self._approver, context)
+            try:
+                await self._note(response(response=_wire_answer(result, args)))
+            except LedgerError as error:
+                return sdk.PermissionResultDeny(message=_unrecorded(error))
+            return result
+
+        return functools.wraps(ask)(observed)
+
+    async def _note(self, record: object) -> None:
+        """Raises `LedgerError` only for an entry that must be stored before Claude goes on."""
+        reports = self._mapping.read(record)
+        if reports and not self.ledger._recorder.is_open():
+            # The first entry creates files, so it is written off the event loop.
+            await anyio.to_thread.run_sync(self._record, reports)
+            return
+        for entry, observed in reports:
+            if observed["after_the_fact"]:
+                self._append([(entry, observed)])
+            elif _is_asyncio():
+                await self.ledger.arecord(self._reporter.stamped(entry), observed)
+            else:
+                await anyio.to_thread.run_sync(self._record, [(entry, observed)])
+
+    def _record(self, reports: list[tuple[Fields, Fields]]) -> None:
+        for entry, observed in reports:
+            self.ledger.record(self._reporter.stamped(entry), observed)
+
+    def _append(self, reports: list[tuple[Fields, Fields]]) -> None:
+        """Without waiting, so that a cancellation cannot part a call from its outcome."""
+        for entry, observed in reports:
+            self.ledger._recorder.append(self._reporter.stamped(entry), {**observed, "after_the_fact": True})
+
+
+def _is_asyncio() -> bool:
+    try:
+        return asyncio.current_task() is not None
+    except RuntimeError:
+        return False
+
+
+def _unrecorded(error: LedgerError) -> str:
+    return f"The call was not made, because the decision ledger could not record it: {error}"
+
+
+def _identity(callback: Any) -> Fields:
+    function = inspect.unwrap(getattr(callback, "func", callback))
+    code = getattr(function, "__code__", None)
+    name = getattr(function, "__name__", type(function).__name__)
+    return {"by": name, "location": code and location(code.co_filename, code.co_firstlineno)}
+
+
+async def _declaring(host: Fields, callback: Callable[..., Awaitable[Any]], *arguments: object) -> Any:
+    """Calls the application's callback, and notes in `host` the last thing that it declared."""
+    declared: list[Declaration] = []
+    token = declarations.set(declared)
+    try:
+        return await callback(*arguments)
+    finally:
+        declarations.reset(token)
+        host["declared"] = declared[-1] if declared else None
+
+
+def _wire_answer(result: object, args: Fields) -> Fields:
+    """What the SDK sends for a permission callback's result. `args` may have been edited in place."""
+    if isinstance(result, sdk.PermissionResultDeny):
+        return {"behavior": "deny", "message": result.message or None, "interrupt": result.interrupt or None}
+    if not isinstance(result, sdk.PermissionResultAllow):
+        return {"error": f"the callback returned {type(result).__name__}"}
+    try:
+        updates = [update.to_dict() for update in result.updated_permissions or []]
+    except ValueError:
+        updates = []  # The SDK then sends none of them.
+    edited = args if result.updated_input is None else result.updated_input
+    return {"behavior": "allow", "updatedInput": edited, "updatedPermissions": updates}
+
+
+def _wire_form(message: object) -> Fields | None:
+    """The parts of a message that can hold a decision, under the names that they had before the SDK parsed them."""
+    if isinstance(message, sdk.AssistantMessage | sdk.UserMessage) and not isinstance(message.content, str):
+        return {
+            "type": "assistant" if isinstance(message, sdk.AssistantMessage) else "user",
+            "session_id": getattr(message, "session_id", None),
+            "parent_tool_use_id": message.parent_tool_use_id,
+            "message": {"id": getattr(message, "message_id", None), "content": [vars(b) for b in message.content]},
+        }
+    if isinstance(message, sdk.ResultMessage):
+        deferred = message.deferred_tool_use and vars(message.deferred_tool_use)
+        fields = {"permission_denials": message.permission_denials, "deferred_tool_use": deferred}
+        return {"type": "result", "session_id": message.session_id, **fields}
+    if isinstance(message, sdk.SystemMessage) and message.subtype in ("init", "permission_denied"):
+        return message.data
+    return None

@@ -1,0 +1,66 @@
+"""What a graph was waiting for when it resumed. All use of LangGraph's private names is here.
+
+No callback is told which request an answer is for. The checkpoint knows, on whichever host the answer arrives.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from langgraph.types import Interrupt
+
+from .._adapter import logger
+
+
+class Waiting(NamedTuple):
+    """One task's open interrupts, and the answers that it was given in earlier runs."""
+
+    interrupts: list[Interrupt]
+    answers: list[Any]
+
+
+class Resumed(NamedTuple):
+    by_task: dict[str, Waiting]
+    messages: Any
+
+
+def is_raised_in(interrupt: Interrupt, namespace: str, answered: int) -> bool:
+    """Whether the task itself asked, and not a graph inside it."""
+    names = [namespace, *(f"{namespace}|{count}" for count in range(1, answered + 1))]
+    return any(Interrupt.from_ns(None, name).id == interrupt.id for name in names)
+
+
+@functools.cache
+def install() -> None:
+    """Has each handler told of the checkpoint that a run starts from. A run without one is left alone."""
+    try:
+        from langgraph.pregel._loop import PregelLoop
+
+        first: Callable[..., Any] = inspect.getattr_static(PregelLoop, "_first")
+    except (ImportError, AttributeError):
+        logger.warning("this version of LangGraph hides its checkpoints, so answers to interrupts are not recorded")
+        return
+
+    @functools.wraps(first)
+    def tapped(loop: Any, *arguments: Any, **keywords: Any) -> Any:
+        handlers = getattr(getattr(loop, "manager", None), "handlers", ())
+        for tell in [handler._begins_from for handler in handlers if hasattr(handler, "_begins_from")]:
+            try:
+                tell(loop.manager.run_id, _read(loop))
+            except Exception:
+                logger.exception("the decision ledger could not read LangGraph's checkpoint")
+        return first(loop, *arguments, **keywords)
+
+    setattr(PregelLoop, "_first", tapped)  # noqa: B010
+
+
+def _read(loop: Any) -> Resumed:
+    by_task: dict[str, Waiting] = {}
+    for task_id, channel, value in loop.checkpoint_pending_writes:
+        if channel in ("__interrupt__", "__resume__"):
+            waiting = by_task.setdefault(task_id, Waiting([], []))
+            values = value if isinstance(value, list | tuple) else [value]
+            (waiting.interrupts if channel == "__interrupt__" else waiting.answers).extend(values)
+    messages = loop.channels.get("messages")
+    return Resumed(by_task, messages.get() if messages is not None and messages.is_available() else [])

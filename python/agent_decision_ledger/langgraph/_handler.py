@@ -1,0 +1,187 @@
+"""The callback handler: it follows the tree of runs, and tells `Decisions` of each node and tool."""
+
+import dataclasses
+import functools
+import importlib.metadata
+from collections.abc import Callable
+from typing import Any, ParamSpec, Unpack
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.types import Command
+
+from .. import _declare
+from .._adapter import ApproverOption, Fields, Reporter, checked_approver, logger
+from .._ledger import Ledger, Sink
+from .._native import LedgerError
+from .._options import LedgerOptions
+from . import _checkpoint
+from ._calls import messages_in
+from ._decisions import Decisions
+from ._runs import Graph, Node, Root, Run, Tool
+
+P = ParamSpec("P")
+_LIMITS = ["A refusal is inferred from a tool's message for a call that never started"]
+
+
+def _never_breaks_the_agent(callback: Callable[P, None]) -> Callable[P, None]:
+    """Only a decision that could not be stored may stop a run."""
+
+    @functools.wraps(callback)
+    def guarded(*arguments: P.args, **keywords: P.kwargs) -> None:
+        try:
+            callback(*arguments, **keywords)
+        except LedgerError:
+            raise
+        except Exception:
+            logger.exception("the decision ledger could not follow a LangGraph run")
+
+    return guarded
+
+
+class DecisionLedgerHandler(BaseCallbackHandler):
+    """Records a graph's calls, refusals, interrupts and answers: `graph.with_config(callbacks=[handler])`.
+
+    It serves `invoke`, `stream` and their async forms, sub-agents included. A tool starts only once its entry is
+    stored. `thread_id` is the session, and `user_id` in the config's metadata is the user.
+
+    Args:
+        sink: Where the ledger goes. Default: `$DECISION_LEDGER`, or else `.decision-ledger`.
+        approver: Who answered an interrupt: a name, an `Approver`, or a function of the resuming config's metadata
+            that gives one. Without it the ledger names nobody.
+        options: See `LedgerOptions`.
+
+    Raises:
+        ValueError: An option is wrong.
+    """
+
+    raise_error = True
+    # Replies are read from the graph's state, so streamed tokens need not pass through here.
+    ignore_llm = ignore_chat_model = ignore_retriever = ignore_retry = ignore_custom_event = True
+
+    def __init__(self, sink: Sink = None, *, approver: ApproverOption = None, **options: Unpack[LedgerOptions]) -> None:
+        self.__setstate__((Ledger(sink, **options), checked_approver(approver)))
+
+    def __getstate__(self) -> tuple[Ledger, ApproverOption]:
+        return self.ledger, self._decisions.approver
+
+    def __setstate__(self, state: tuple[Ledger, ApproverOption]) -> None:
+        self.ledger, approver = state
+        reporter = Reporter(self.ledger, "langgraph", importlib.metadata.version("langgraph"), _LIMITS)
+        self._decisions = Decisions(reporter, approver)
+        self._runs: dict[UUID | None, Run] = {}
+        _checkpoint.install()
+
+    def _child(self, parent_id: UUID | None, run_id: UUID, metadata: Fields, inputs: Any, name: str | None) -> Run:
+        if parent := self._runs.get(parent_id):
+            return dataclasses.replace(parent, owns_scope=False, is_root=False)
+        session_id = str(metadata.get("thread_id") or run_id)
+        root = Root(session_id, metadata, inputs.resume if isinstance(inputs, Command) else None)
+        agent = metadata.get("lc_agent_name") or name
+        fields = {"session_id": session_id, "user_id": metadata.get("user_id"), "agent": agent}
+        return Run(Graph(root, {**fields, "invocation_id": str(run_id)}), is_root=True)
+
+    @_never_breaks_the_agent
+    def on_chain_start(
+        self,
+        serialized: Any,
+        inputs: Any,
+        *,
+        run_id: UUID,
+        parent_run_id: UUID | None = None,
+        tags: list[str] | None = None,
+        metadata: Fields | None = None,
+        **more: Any,
+    ) -> None:
+        metadata = metadata or {}
+        run = self._runs[run_id] = self._child(parent_run_id, run_id, metadata, inputs, more.get("name"))
+        if not any(tag.startswith("graph:step:") for tag in tags or []) or "langgraph_node" not in metadata:
+            return
+        in_agent = metadata.get("ls_integration") == "langchain_create_agent"
+        node = Node(metadata["langgraph_node"], run.graph, run.node, list(messages_in(inputs)), in_agent)
+        node.attempt_id = run.tool.attempt_id if run.tool else None
+        run.node, run.scope, run.owns_scope = node, node, True
+        if "lc_agent_name" in metadata:
+            run.graph.fields["agent"] = metadata["lc_agent_name"]
+        try:
+            self._decisions.node_starts(node, inputs, metadata.get("langgraph_checkpoint_ns", ""))
+        except LedgerError:
+            del self._runs[run_id]  # LangChain reports no end for a run that did not begin.
+            raise
+
+    def _begins_from(self, run_id: UUID, checkpoint: _checkpoint.Resumed) -> None:
+        """The run is a graph's. It is called on the event loop, so it writes nothing."""
+        if run := self._runs.get(run_id):
+            parent = {"parent_attempt_id": run.tool.attempt_id} if run.tool else {}
+            graph = run.graph = Graph(run.graph.root, run.graph.fields | parent, waiting=checkpoint.by_task)
+            graph.root.asked.update(one.id for task in checkpoint.by_task.values() for one in task.interrupts)
+            self._decisions.open_calls(graph, list(messages_in(checkpoint.messages)))
+
+    @_never_breaks_the_agent
+    def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
+        run = self._runs.pop(run_id, None)
+        if run and run.node and run.owns_scope:
+            self._decisions.node_ends(run.node, list(messages_in(outputs)))
+        self._end(run)
+
+    @_never_breaks_the_agent
+    def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        run = self._runs.pop(run_id, None)
+        if run and run.node and run.owns_scope:
+            self._decisions.node_raises(run.node, error)
+        self._end(run)
+
+    def on_tool_start(
+        self,
+        serialized: Fields,
+        input_str: str,
+        *,
+        run_id: UUID,
+        parent_run_id: UUID | None = None,
+        metadata: Fields | None = None,
+        inputs: Fields | None = None,
+        **more: Any,
+    ) -> None:
+        run = self._child(parent_run_id, run_id, metadata or {}, None, None)
+        args = input_str if inputs is None else inputs
+        tool = self._decisions.tool_starts(run, serialized["name"], args, more.get("tool_call_id"))
+        run.tool, run.scope, run.owns_scope = tool, tool, True
+        self._runs[run_id] = run
+
+    @_never_breaks_the_agent
+    def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
+        if (run := self._runs.pop(run_id, None)) and run.tool:
+            self._decisions.tool_ends(run.tool, output)
+        self._end(run)
+
+    @_never_breaks_the_agent
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        if (run := self._runs.pop(run_id, None)) and run.tool:
+            self._decisions.tool_raises(run.tool, run.graph, error)
+        self._end(run)
+
+    def _end(self, run: Run | None) -> None:
+        if run and run.is_root:
+            self._decisions.reporter.end_run()
+
+
+class _Scopes:
+    """One guard or tool as every handler on the run sees it, so that a declaration reaches each ledger."""
+
+    def __init__(self, first: Node | Tool, others: list[Node | Tool]) -> None:
+        self.attempt_id, self.declarations = first.attempt_id, first.declarations
+        for scope in others:
+            scope.declarations = self.declarations
+
+
+def _running_scope() -> _Scopes | None:
+    """LangChain gives the code of a node or tool a config whose callbacks name its run."""
+    manager: Any = (var_child_runnable_config.get() or {}).get("callbacks")
+    handlers = [handler for handler in getattr(manager, "handlers", ()) if isinstance(handler, DecisionLedgerHandler)]
+    runs = [handler._runs.get(manager.parent_run_id) for handler in handlers]
+    scopes = [run.scope for run in runs if run and run.scope]
+    return _Scopes(scopes[0], scopes[1:]) if scopes else None
+
+
+_declare.finders.append(_running_scope)

@@ -1,0 +1,87 @@
+"""What an interrupt asks about, and what an answer to it says."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from langgraph.types import Interrupt
+
+from .._native import confirmation_id
+from ._calls import Call
+
+_INTERRUPT_ID = re.compile("[0-9a-f]{32}")
+_RESOLUTIONS = {
+    "approve": "approved",
+    "accept": "approved",
+    "edit": "edited",
+    "reject": "rejected",
+    "ignore": "rejected",
+    "respond": "responded",
+    "response": "responded",
+}
+
+
+class Request(NamedTuple):
+    id: str
+    """The `confirmation_id`."""
+    call: Call | None
+    shown: Mapping[str, Any] | None
+    """The name, arguments and description that the approver sees, if the interrupt is a review of calls."""
+
+
+def requests_in(interrupt: Interrupt, calls: list[Call], session_id: str) -> list[Request]:
+    """`calls` are those that were open at the node that asked."""
+    value = interrupt.value
+
+    def request(index: int, call: Call | None, shown: Mapping[str, Any] | None) -> Request:
+        return Request(confirmation_id((session_id, interrupt.id, str(index))), call, shown)
+
+    if _is_batch(value):
+        # A batch has no call ids. It lists some of the reply's calls, in their order.
+        remaining, requests = list(calls), []
+        for index, shown in enumerate(value["action_requests"]):
+            same = (call for call in remaining if (call.name, call.args) == (shown.get("name"), shown.get("args")))
+            call = next(same, None)
+            remaining = [other for other in remaining if other is not call]
+            requests.append(request(index, call, shown))
+        return requests
+    named = [call for call in calls if _mentions(value, call.id)]
+    is_review = isinstance(value, Mapping) and value.get("type") == "tool_approval"
+    return [request(0, named[0] if len(named) == 1 else None, value if is_review else None)]
+
+
+def _is_batch(value: Any) -> bool:
+    actions = value.get("action_requests") if isinstance(value, Mapping) else None
+    return isinstance(actions, list) and all(isinstance(action, Mapping) for action in actions)
+
+
+def _mentions(value: Any, call_id: str, depth: int = 3) -> bool:
+    if isinstance(value, Mapping | list | tuple):
+        items = value.values() if isinstance(value, Mapping) else value
+        return depth > 0 and any(_mentions(item, call_id, depth - 1) for item in items)
+    return isinstance(value, str) and value == call_id
+
+
+def answer_to(interrupt: Interrupt, resume: Any) -> Any:
+    """The part of `Command.resume` that is for this interrupt, or `None`."""
+    if isinstance(resume, dict) and all(isinstance(key, str) and _INTERRUPT_ID.fullmatch(key) for key in resume):
+        return resume.get(interrupt.id)
+    return resume
+
+
+def split(interrupt: Interrupt, answer: Any, count: int) -> list[tuple[str, Any]]:
+    """The resolution and the payload for each of the interrupt's requests."""
+    if not _is_batch(interrupt.value):
+        return [(_resolution(answer, otherwise="responded"), answer)]
+    decisions = answer.get("decisions") if isinstance(answer, Mapping) else None
+    if not isinstance(decisions, list | tuple) or len(decisions) != count:
+        return [("unknown", answer)] * count
+    return [(_resolution(decision, otherwise="unknown"), decision) for decision in decisions]
+
+
+def _resolution(answer: Any, otherwise: str) -> str:
+    if isinstance(answer, bool):
+        return "approved" if answer else "rejected"
+    if isinstance(answer, Mapping) and isinstance(answer.get("type"), str):
+        return _RESOLUTIONS.get(answer["type"], "unknown")
+    return otherwise
