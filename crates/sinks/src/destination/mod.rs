@@ -1,0 +1,169 @@
+//! Where entries go. Naming a destination touches neither disk nor network.
+
+mod parse;
+mod query;
+
+use std::{fmt, path::PathBuf, sync::Arc};
+
+use decision_ledger::{Error, Result, format::SignedCheckpoint};
+use decision_ledger_services::{Endpoint, Failure};
+
+use crate::{
+    short_hash,
+    sink::{Sink, bigquery, callback, file, logging, otlp, postgres, stdout},
+    store::Store,
+};
+
+/// What `sink=` and `--ledger` name.
+#[derive(Clone, Debug)]
+pub enum Location {
+    Directory(PathBuf),
+    Sink(Destination),
+}
+
+/// A sink of the application's own. It is called from background threads, one call at a time.
+pub trait Receiver: Send + Sync {
+    /// Takes the exact lines of some entries of one stream, in order. After an `Err` they are offered again, unless
+    /// its kind is `Rejected`: then smaller batches follow, until the unacceptable line is found and set aside.
+    fn receive(&self, lines: &[&str]) -> Result<(), Failure>;
+
+    /// Takes a checkpoint that covers only lines which were received.
+    fn witness(&self, checkpoint: &SignedCheckpoint) -> Result<(), Failure>;
+}
+
+/// A sink, and whether it gets personal content. It is shown without its secrets.
+#[derive(Clone)]
+pub struct Destination {
+    pub(crate) service: Service,
+    pub(crate) with_content: bool,
+    /// The URL without secrets.
+    name: String,
+    /// The same for every spelling of the place.
+    place: String,
+}
+
+#[derive(Clone)]
+pub(crate) enum Service {
+    BigQuery(bigquery::Table),
+    Logging(logging::Log),
+    Stdout { project: Option<String> },
+    Postgres(Box<postgres::Table>),
+    Otlp(otlp::Collector),
+    File(PathBuf),
+    Callback(callback::Callback),
+}
+
+impl Location {
+    /// A directory, a `.jsonl` file, `stdout` or a URL. The error names the fix, and shows no password.
+    pub fn parse(text: &str) -> Result<Self> {
+        parse::location(text).map_err(Error::Usage)
+    }
+
+    pub fn into_sink(self) -> Result<Destination> {
+        match self {
+            Self::Sink(destination) => Ok(destination),
+            Self::Directory(path) => {
+                Err(Error::Usage(format!("{} is a directory; give a URL or a .jsonl file", path.display())))
+            }
+        }
+    }
+}
+
+impl Destination {
+    /// `name` identifies the receiver's cursors, so it must stay the same from one run to the next.
+    pub fn callback(name: &str, receiver: Arc<dyn Receiver>, with_content: bool) -> Self {
+        let (name, service) = (format!("callback:{name}"), Service::Callback(callback::Callback::new(receiver)));
+        Self { service, with_content, place: name.clone(), name }
+    }
+
+    /// Names its cursors.
+    pub fn id(&self) -> String {
+        short_hash(&format!("{} {}", self.place, self.with_content))
+    }
+
+    pub fn is_file(&self) -> bool {
+        matches!(self.service, Service::File(_))
+    }
+
+    pub fn is_stdout(&self) -> bool {
+        matches!(self.service, Service::Stdout { .. })
+    }
+
+    /// Whether [`pull`](crate::pull) can read it.
+    pub fn can_be_read(&self) -> bool {
+        self.can_be_changed() || matches!(self.service, Service::Logging(_))
+    }
+
+    /// Whether content can be erased in it.
+    pub fn can_be_changed(&self) -> bool {
+        matches!(self.service, Service::BigQuery(_) | Service::Postgres(_) | Service::File(_))
+    }
+
+    pub(crate) fn is_same_place(&self, other: &Self) -> bool {
+        self.place == other.place
+    }
+
+    /// The same destination, if reaching it gives this user's credentials to nobody whom the URL chose.
+    pub(crate) fn without_secrets(mut self) -> Option<Self> {
+        let gets_token = |endpoint: &Option<Endpoint>| endpoint.as_ref().is_some_and(Endpoint::is_encrypted);
+        match &mut self.service {
+            Service::BigQuery(table) if gets_token(&table.address.rest) || gets_token(&table.address.grpc) => None,
+            Service::Logging(log) if gets_token(&log.endpoint) => None,
+            Service::Otlp(_) => None,
+            Service::Postgres(table) => {
+                (table.password, table.tls.identity) = (None, None);
+                Some(self)
+            }
+            _ => Some(self),
+        }
+    }
+
+    /// The most bytes of lines in one request. Columns and escapes make the request up to three times as large.
+    pub(crate) fn batch_bytes(&self) -> usize {
+        match self.service {
+            Service::Postgres(_) | Service::File(_) => 4 << 20,
+            Service::BigQuery(_) | Service::Logging(_) => 2 << 20,
+            Service::Otlp(_) | Service::Stdout { .. } | Service::Callback(_) => 1 << 20,
+        }
+    }
+
+    /// Connects, and makes whatever tables are missing.
+    pub(crate) fn connect(&self) -> Result<Box<dyn Sink>, Failure> {
+        Ok(match &self.service {
+            Service::BigQuery(table) => Box::new(table.connect()?.prepared()?),
+            Service::Logging(log) => Box::new(log.connect()?),
+            Service::Stdout { project } => Box::new(stdout::Stdout::open(project.clone())?),
+            Service::Postgres(table) => Box::new(table.connect()?.prepared()?),
+            Service::Otlp(collector) => Box::new(collector.connect()?),
+            Service::File(path) => Box::new(file::Lines::new(path)),
+            Service::Callback(callback) => Box::new(callback.clone()),
+        })
+    }
+
+    /// Connects, and makes nothing.
+    pub(crate) fn open(&self) -> Result<Box<dyn Store>, Failure> {
+        Ok(match &self.service {
+            Service::BigQuery(table) => Box::new(table.connect()?),
+            Service::Logging(log) => Box::new(log.connect()?),
+            Service::Postgres(table) => Box::new(table.connect()?),
+            Service::File(path) => Box::new(file::Lines::new(path)),
+            _ => return Err(Failure::permanent("it cannot be read back; a table, a Cloud Logging log or a file can")),
+        })
+    }
+
+    pub(crate) fn error(&self, failure: impl fmt::Display) -> Error {
+        Error::Storage(format!("{self}: {failure}"))
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+impl fmt::Debug for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

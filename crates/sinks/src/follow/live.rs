@@ -1,0 +1,266 @@
+//! The delivery of the stream that this process is writing: what its threads and its waiters share.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use decision_ledger::{Delivery, Error, Health, OnFailure, Result, SinkHealth, format::SigningKey};
+use decision_ledger_services::Failure;
+
+use super::{
+    Registered,
+    cursor::Cursor,
+    setup::Listed,
+    spool::{Spool, mark_ended},
+    threads,
+};
+use crate::{Destination, lock};
+
+/// How long a flush waits for a sink that makes no progress, where a directory keeps the entries anyway.
+const BRIEF: Duration = Duration::from_secs(5);
+/// And how many failed attempts it sits through.
+const BRIEF_ATTEMPTS: u32 = 3;
+
+pub(super) struct Live {
+    pub(super) stream: PathBuf,
+    pub(super) destinations: Vec<Destination>,
+    pub(super) holds_record: bool,
+    pub(super) spool: Option<Spool>,
+    pub(super) timeout: Duration,
+    pub(super) state: Mutex<State>,
+    /// Wakes the followers.
+    pub(super) work: Condvar,
+    /// Wakes those who wait for them.
+    pub(super) progress: Condvar,
+    /// Wakes the sweepers.
+    pub(super) ending: Condvar,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub(super) written: u64,
+    pub(super) sinks: Vec<Progress>,
+    /// Set once the stream has ended: when the threads give up on what is left.
+    pub(super) deadline: Option<Instant>,
+    /// Sweepers that are delivering other writers' streams, and have met no failure.
+    pub(super) sweeping: usize,
+}
+
+/// How far one sink is.
+#[derive(Default)]
+pub(super) struct Progress {
+    pub(super) cursor: Cursor,
+    /// No entry that the sink lacks is older than this.
+    pub(super) behind_since: Option<Instant>,
+    pub(super) moved_at: Option<Instant>,
+    /// Until an attempt succeeds: the last failure, when its attempt began, and how many there were in a row.
+    pub(super) failure: Option<(Failure, Instant, u32)>,
+    pub(super) last_error: Option<String>,
+    /// The size of the checkpoint that a flush waits for.
+    pub(super) wanted: u64,
+    /// How many callers wait for it, which makes the follower hurry.
+    pub(super) waiters: usize,
+    pub(super) is_idle: bool,
+}
+
+impl Progress {
+    fn has_signed(&self, size: u64) -> bool {
+        size == 0 || self.cursor.signed >= Some(size)
+    }
+
+    /// A failure that no waiting will cure, from an attempt that began after `since`.
+    fn is_hopeless(&self, since: Instant) -> bool {
+        self.failure.as_ref().is_some_and(|(failure, began, _)| failure.is_permanent() && *began >= since)
+    }
+}
+
+impl Live {
+    pub(super) fn start(listed: &Listed, stream: &Path, key: &SigningKey, timeout: Duration) -> Result<Arc<Self>> {
+        let (ledger, destinations) = (stream.parent().unwrap_or(stream), listed.destinations.clone());
+        let register = |to: &Destination| Registered::add(ledger, to).map_err(|failure| to.error(failure));
+        let registered = destinations.iter().map(register).collect::<Result<Vec<_>>>()?;
+        let sinks = destinations.iter().map(|_| Progress::default()).collect();
+        let live = Arc::new(Self {
+            stream: stream.into(),
+            holds_record: listed.holds_record,
+            spool: listed
+                .spool
+                .clone()
+                .map(|place| Spool::new(place, destinations.iter().map(Destination::id).collect())),
+            timeout,
+            state: Mutex::new(State { sinks, sweeping: destinations.len(), ..State::default() }),
+            destinations,
+            work: Condvar::new(),
+            progress: Condvar::new(),
+            ending: Condvar::new(),
+        });
+        live.spool.iter().for_each(Spool::tidy_now);
+        threads::start(&live, registered, key).map_err(|error| {
+            live.stop_at(Instant::now());
+            Error::Storage(format!("cannot start a thread for the sinks: {error}"))
+        })?;
+        Ok(live)
+    }
+
+    fn stop_at(&self, deadline: Instant) {
+        lock(&self.state).deadline = Some(deadline);
+        self.work.notify_all();
+        self.ending.notify_all();
+    }
+
+    /// Hurries sink `index`, and waits until `is_over` or `deadline`, which is asked anew after each change.
+    fn wait_on(
+        &self,
+        index: usize,
+        is_over: impl Fn(&Progress) -> bool,
+        deadline: impl Fn(&Progress) -> Instant,
+    ) -> MutexGuard<'_, State> {
+        let mut state = lock(&self.state);
+        state.sinks[index].waiters += 1;
+        self.work.notify_all();
+        while !is_over(&state.sinks[index])
+            && let Some(left) = deadline(&state.sinks[index]).checked_duration_since(Instant::now())
+        {
+            state = self.progress.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0;
+        }
+        state.sinks[index].waiters -= 1;
+        state
+    }
+
+    /// Waits for the sink that holds the record.
+    fn wait_for_first(
+        &self,
+        is_there: impl Fn(&Progress) -> bool,
+        since: Instant,
+        on_failure: OnFailure,
+    ) -> Result<MutexGuard<'_, State>> {
+        let deadline = |sink: &Progress| {
+            let outage = sink.behind_since.filter(|_| on_failure == OnFailure::Continue);
+            outage.map_or(since, |began| began.min(since)) + self.timeout
+        };
+        let state = self.wait_on(0, |sink| is_there(sink) || sink.is_hopeless(since), deadline);
+        if is_there(&state.sinks[0]) { Ok(state) } else { Err(self.not_stored(&state.sinks[0])) }
+    }
+
+    fn not_stored(&self, first: &Progress) -> Error {
+        let seconds = self.timeout.as_secs_f64();
+        self.destinations[0].error(match &first.failure {
+            Some((failure, ..)) if failure.is_permanent() => failure.to_string(),
+            Some((failure, ..)) => format!("timed out after {seconds} seconds: {failure}"),
+            None => format!("timed out after {seconds} seconds without an answer"),
+        })
+    }
+
+    fn want(&self, index: usize, signed: u64) {
+        let wanted = &mut lock(&self.state).sinks[index].wanted;
+        *wanted = signed.max(*wanted);
+    }
+}
+
+impl Delivery for Live {
+    fn admit(&self, is_decision: bool) -> Result<()> {
+        let Some(limit) = self.spool.as_ref().and_then(|spool| spool.is_full(is_decision)) else { return Ok(()) };
+        let state = lock(&self.state);
+        let slowest = self.destinations.iter().zip(&state.sinks).min_by_key(|(_, sink)| sink.cursor.next);
+        let (name, sink) = slowest.expect("a spool has a sink");
+        let cause = sink.last_error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
+        Err(Error::Storage(format!("the spool is full (spool_bytes is {limit}), because {name} is behind{cause}")))
+    }
+
+    fn appended(&self, size: u64, bytes: usize) {
+        self.spool.iter().for_each(|spool| spool.grew(bytes));
+        let (mut state, mut any_idle) = (lock(&self.state), false);
+        state.written = size;
+        for sink in &mut state.sinks {
+            sink.behind_since.get_or_insert_with(Instant::now);
+            any_idle |= std::mem::take(&mut sink.is_idle);
+        }
+        drop(state);
+        if any_idle {
+            self.work.notify_all();
+        }
+    }
+
+    fn wait(&self, seq: u64, since: Instant, on_failure: OnFailure) -> Result<()> {
+        let is_settled = |sink: &Progress| sink.cursor.next > seq || sink.cursor.refused.seqs.contains(seq);
+        let refused = &self.wait_for_first(is_settled, since, on_failure)?.sinks[0].cursor.refused;
+        if refused.seqs.contains(seq) { Err(self.destinations[0].error(&refused.why)) } else { Ok(()) }
+    }
+
+    fn lateness(&self) -> Error {
+        self.not_stored(&lock(&self.state).sinks[0])
+    }
+
+    fn secure(&self, signed: u64, on_failure: OnFailure) -> Result<()> {
+        if !self.holds_record {
+            return Ok(());
+        }
+        self.want(0, signed);
+        let state = self.wait_for_first(|sink| sink.has_signed(signed), Instant::now(), on_failure)?;
+        let refused = &state.sinks[0].cursor.refused;
+        match refused.count() {
+            0 => Ok(()),
+            count => Err(self.destinations[0].error(format!("it lacks {count} of the entries; {}", refused.why))),
+        }
+    }
+
+    fn catch_up(&self, signed: u64) {
+        let (since, others) = (Instant::now(), usize::from(self.holds_record)..self.destinations.len());
+        others.clone().for_each(|index| self.want(index, signed));
+        // A spool may be thrown away with its host, so there every sink gets the whole timeout.
+        let is_kept = self.spool.is_none();
+        let gives_up = |sink: &Progress| {
+            let keeps_failing = |(_, began, count): &(_, Instant, u32)| *began >= since && *count >= BRIEF_ATTEMPTS;
+            sink.is_hopeless(since) || is_kept && sink.failure.as_ref().is_some_and(keeps_failing)
+        };
+        let deadline = |sink: &Progress| match is_kept {
+            true => (since + self.timeout).min(sink.moved_at.map_or(since, |moved| moved.max(since)) + BRIEF),
+            false => since + self.timeout,
+        };
+        for index in others {
+            let state = self.wait_on(index, |sink| sink.has_signed(signed) || gives_up(sink), deadline);
+            if !state.sinks[index].has_signed(signed) {
+                let (name, lag) =
+                    (&self.destinations[index], state.written.saturating_sub(state.sinks[index].cursor.next));
+                log::warn!("{name} is {lag} entries behind; a later process or `decision-ledger ship` delivers them");
+            }
+        }
+    }
+
+    fn end(&self, wait: bool) {
+        mark_ended(&self.stream);
+        if !wait {
+            return self.stop_at(Instant::now() + self.timeout);
+        }
+        // A process that lives only briefly would otherwise never get through what dead writers left.
+        let state = lock(&self.state);
+        let is_well = state.sinks.iter().all(|sink| sink.behind_since.is_none());
+        let patience = if is_well { self.timeout.min(BRIEF) } else { Duration::ZERO };
+        drop(self.progress.wait_timeout_while(state, patience, |state| state.sweeping > 0));
+        self.stop_at(Instant::now());
+        self.spool.iter().for_each(Spool::tidy_now);
+    }
+
+    fn report(&self, health: &mut Health) {
+        let state = lock(&self.state);
+        let report = |(destination, sink): (&Destination, &Progress)| {
+            let refused = &sink.cursor.refused;
+            SinkHealth {
+                name: destination.to_string(),
+                ok: sink.failure.is_none()
+                    && refused.count() == 0
+                    && sink.behind_since.is_none_or(|since| since.elapsed() < self.timeout),
+                delivered: sink.cursor.next.saturating_sub(refused.seqs.count()),
+                lag: state.written.saturating_sub(sink.cursor.next),
+                lag_seconds: sink.behind_since.map_or(0.0, |since| since.elapsed().as_secs_f64()),
+                refused: refused.count(),
+                last_error: sink.last_error.clone().or_else(|| (refused.count() > 0).then(|| refused.why.clone())),
+            }
+        };
+        health.sinks = self.destinations.iter().zip(&state.sinks).map(report).collect();
+        health.ok &= !self.holds_record || state.sinks[0].failure.is_none();
+        health.spool_bytes = self.spool.as_ref().map(Spool::waiting);
+    }
+}

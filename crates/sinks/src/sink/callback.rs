@@ -1,0 +1,34 @@
+//! The application's own code as a sink.
+
+use std::sync::{Arc, Mutex};
+
+use decision_ledger::format::SignedCheckpoint;
+use decision_ledger_services::Failure;
+
+use super::{Memo, Sink, Written};
+use crate::{Receiver, lock, row::Row};
+
+#[derive(Clone)]
+pub(crate) struct Callback {
+    receiver: Arc<dyn Receiver>,
+    /// Held during a call, because dead writers' streams are delivered by a thread of their own.
+    calling: Arc<Mutex<()>>,
+}
+
+impl Callback {
+    pub(crate) fn new(receiver: Arc<dyn Receiver>) -> Self {
+        Self { receiver, calling: Arc::default() }
+    }
+}
+
+impl Sink for Callback {
+    fn write(&mut self, rows: &[Row], _: &mut dyn Memo) -> Result<Written, Failure> {
+        let _calling = lock(&self.calling);
+        self.receiver.receive(&rows.iter().map(Row::line).collect::<Vec<_>>()).map(|()| Written::all(rows))
+    }
+
+    fn witness(&mut self, checkpoint: &SignedCheckpoint) -> Result<(), Failure> {
+        let _calling = lock(&self.calling);
+        self.receiver.witness(checkpoint)
+    }
+}

@@ -1,0 +1,184 @@
+//! Cloud Logging. A retry repeats an entry's insert id and time, so the service shows it once.
+
+use std::{thread, time::Duration};
+
+use decision_ledger::format::{SignedCheckpoint, Timestamp, verify::UPKEEP_SUFFIX};
+use decision_ledger_services::{
+    Cell, CellType, Endpoint, Failure, FailureKind,
+    logging::{Client, Payload, Record},
+};
+use serde_json::Value;
+
+use super::{Memo, Sink, Written};
+use crate::{
+    row::{Row, Severity},
+    store::{Each, Selection, Store, StoredRow, Streams},
+};
+
+const HOUR: i64 = 3_600_000_000;
+/// `entries.list` allows 60 calls a minute, so a long read must sit out a minute of refusals.
+const LIST_ATTEMPTS: u32 = 12;
+
+#[derive(Clone)]
+pub(crate) struct Log {
+    pub(crate) project: String,
+    pub(crate) id: String,
+    pub(crate) endpoint: Option<Endpoint>,
+}
+
+pub(crate) struct Connection {
+    client: Client,
+    project: String,
+    log_name: String,
+}
+
+impl Log {
+    pub(crate) fn connect(&self) -> Result<Connection, Failure> {
+        let log_name = format!("projects/{}/logs/{}", self.project, self.id.replace('/', "%2F"));
+        let client = Client::connect(&self.project, self.endpoint.as_ref())?;
+        Ok(Connection { client, project: self.project.clone(), log_name })
+    }
+}
+
+pub(super) fn rfc3339(microseconds: i64) -> String {
+    Timestamp::from(jiff::Timestamp::from_microsecond(microseconds).unwrap_or_default()).to_string()
+}
+
+/// The service accepts an entry that is older than its bucket's retention, which may be a day, and does not store it.
+/// So an entry from too far off is logged under the present hour. Its own time is in the payload.
+fn log_time(microseconds: i64) -> i64 {
+    let now = Timestamp::now().instant().as_microsecond();
+    if (now - microseconds).abs() < 20 * HOUR { microseconds } else { now - now % HOUR }
+}
+
+pub(super) fn entry_record(row: &Row, project: Option<&str>) -> Record {
+    let member = |(name, cell_type, cell): (&str, _, &Cell)| match (cell_type, cell.number()) {
+        // Collectors of standard output give `timestamp` a meaning of their own.
+        (CellType::Time, Some(time)) => ("entry_time".into(), rfc3339(time).into()),
+        (_, Some(number)) => (name.into(), number.into()),
+        // And they give one to `stream`.
+        _ => (if name == "stream" { "ledger_stream" } else { name }.into(), cell.text().into()),
+    };
+    let in_project = |id: &str| project.map_or_else(|| id.into(), |project| format!("projects/{project}/traces/{id}"));
+    Record {
+        insert_id: format!("{}-{:012}", row.stream(), row.seq),
+        microseconds: log_time(row.microseconds()),
+        severity: match row.severity {
+            Severity::Info => "INFO",
+            Severity::Notice => "NOTICE",
+            Severity::Warning => "WARNING",
+            Severity::Error => "ERROR",
+        },
+        trace: row.hex_id("trace_id", 32).map(in_project),
+        span_id: row.hex_id("span_id", 16).map(String::from),
+        payload: [("message".into(), row.summary().into())].into_iter().chain(row.named().map(member)).collect(),
+    }
+}
+
+pub(super) fn checkpoint_record(signed: &SignedCheckpoint) -> Record {
+    let (stream, size) = (signed.checkpoint.stream.as_str(), signed.checkpoint.size);
+    let message = format!("checkpoint of {size} entries");
+    let members = [("message", message.as_str()), ("ledger_stream", stream), ("kind", "checkpoint")];
+    let members = members.into_iter().chain([("checkpoint", signed.note())]);
+    Record {
+        insert_id: format!("{stream}-checkpoint-{size}"),
+        microseconds: Timestamp::now().instant().as_microsecond(),
+        severity: "INFO",
+        trace: None,
+        span_id: None,
+        payload: members.map(|(name, value)| (name.into(), value.into())).collect(),
+    }
+}
+
+impl Connection {
+    fn send(&self, records: Vec<Record>) -> Result<Vec<(usize, String)>, Failure> {
+        let send = || {
+            // Only what is wrong with an entry itself sets it aside.
+            let refusal = |(index, failure): (usize, Failure)| match failure.kind {
+                FailureKind::Rejected => Ok((index, failure.message)),
+                _ => Err(failure),
+            };
+            self.client.write(&self.log_name, records)?.into_iter().map(refusal).collect::<Result<_, _>>()
+        };
+        send().map_err(|failure| failure.needing("logging.logEntries.create (roles/logging.logWriter)"))
+    }
+
+    fn list(&self, condition: &str, each: Each<'_, Payload>) -> Result<(), Failure> {
+        let filter = format!("logName=\"{}\" AND timestamp>=\"1970-01-01T00:00:00Z\" AND {condition}", self.log_name);
+        let (mut token, mut failures) = (String::new(), 0);
+        loop {
+            match self.client.list(&filter, &token) {
+                Ok((page, next)) => {
+                    page.into_iter().try_for_each(&mut *each)?;
+                    if next.is_empty() {
+                        return Ok(());
+                    }
+                    (token, failures) = (next, 0);
+                }
+                // A service that never answered is not waited for.
+                Err(failure) if failure.kind == FailureKind::Passing && failures < LIST_ATTEMPTS => {
+                    failures += if failure.message.to_lowercase().contains("quota") { 1 } else { LIST_ATTEMPTS / 3 };
+                    thread::sleep(Duration::from_millis(50 << failures.min(8)).min(Duration::from_secs(15)));
+                }
+                Err(failure) => return Err(failure.needing("logging.logEntries.list (roles/logging.viewer)")),
+            }
+        }
+    }
+
+    /// Lists the entries that have `field`, in those streams.
+    fn list_in(&self, streams: Streams<'_>, field: &str, each: Each<'_, Payload>) -> Result<(), Failure> {
+        let conditions = match streams {
+            Streams::All => vec!["jsonPayload.ledger_stream:*".into()],
+            Streams::Upkeep => vec![format!("jsonPayload.ledger_stream:\"{UPKEEP_SUFFIX}\"")],
+            // A filter has at most 20,000 characters.
+            Streams::Named(names) => names
+                .chunks(200)
+                .map(|names| format!("jsonPayload.ledger_stream=(\"{}\")", names.join("\" OR \"")))
+                .collect(),
+        };
+        conditions.iter().try_for_each(|condition| self.list(&format!("{condition} AND jsonPayload.{field}:*"), each))
+    }
+}
+
+impl Sink for Connection {
+    fn write(&mut self, rows: &[Row], _: &mut dyn Memo) -> Result<Written, Failure> {
+        let records = rows.iter().map(|row| entry_record(row, Some(&self.project))).collect();
+        Ok(Written { settled: rows.len(), refused: self.send(records)? })
+    }
+
+    fn witness(&mut self, checkpoint: &SignedCheckpoint) -> Result<(), Failure> {
+        self.send(vec![checkpoint_record(checkpoint)])?.pop().map_or(Ok(()), |(_, why)| Err(Failure::permanent(why)))
+    }
+}
+
+fn text(payload: &Payload, field: &str) -> String {
+    payload.get(field).and_then(Value::as_str).unwrap_or_default().into()
+}
+
+impl Store for Connection {
+    fn streams(&mut self, selection: &Selection, each: Each<'_, String>) -> Result<(), Failure> {
+        let time = |time: &Option<Timestamp>| time.map(|time| time.to_string());
+        let conditions = [
+            ("session_id=", selection.session.clone()),
+            ("entry_time>=", time(&selection.since)),
+            ("entry_time<", time(&selection.until)),
+            ("line:", selection.mentions.clone()),
+        ];
+        let condition =
+            |(test, value): (&str, Option<String>)| Some(format!("jsonPayload.{test}{}", Value::from(value?)));
+        let conditions: Vec<_> = conditions.into_iter().filter_map(condition).collect();
+        self.list(&conditions.join(" AND "), &mut |payload| each(text(&payload, "ledger_stream")))
+    }
+
+    fn checkpoints(&mut self, streams: Streams<'_>, each: Each<'_, String>) -> Result<(), Failure> {
+        self.list_in(streams, "checkpoint", &mut |payload| each(text(&payload, "checkpoint")))
+    }
+
+    fn rows(&mut self, streams: Streams<'_>, each: Each<'_, StoredRow>) -> Result<(), Failure> {
+        self.list_in(streams, "line", &mut |payload| {
+            let seq = payload.get("seq").and_then(Value::as_f64).unwrap_or_default() as u64;
+            let (stream, line) = (text(&payload, "ledger_stream"), text(&payload, "line").into());
+            each(StoredRow { stream, seq, line, columns: None })
+        })
+    }
+}

@@ -1,0 +1,157 @@
+//! What BigQuery and PostgreSQL share: the tables, the views, and the statements that read and erase.
+
+use std::collections::BTreeMap;
+
+use decision_ledger::{
+    format::{SignedCheckpoint, Timestamp, verify::UPKEEP_SUFFIX},
+    upkeep::Runs,
+};
+use decision_ledger_services::{Cell, CellType, Failure, TextRow};
+
+use crate::{
+    row::{COLUMNS, Part},
+    store::{Each, Selection, Store, StoredRow, Streams},
+};
+
+pub(super) const CHECKPOINTS: &str = "_checkpoints";
+pub(super) const CHECKPOINT_TABLE: &[(&str, CellType)] =
+    &[("stream", CellType::Text), ("size", CellType::Integer), ("sent_at", CellType::Time), ("note", CellType::Text)];
+/// Each may use those before it. The last is made last, so where it exists, everything does.
+pub(super) const VIEWS: [(&str, &str); 4] = [
+    ("_entries", include_str!("views/entries.sql")),
+    ("_decisions", include_str!("views/decisions.sql")),
+    ("_approvals", include_str!("views/approvals.sql")),
+    ("_anomalies", include_str!("views/anomalies.sql")),
+];
+
+pub(super) fn checkpoint_cells(signed: &SignedCheckpoint) -> [Cell; 4] {
+    let (checkpoint, now) = (&signed.checkpoint, Timestamp::now().instant().as_microsecond());
+    let size = Cell::Number(checkpoint.size as i64);
+    [Cell::Text(checkpoint.stream.clone()), size, Cell::Number(now), Cell::Text(signed.note().into())]
+}
+
+pub(super) struct Dialect {
+    pub(super) text: &'static str,
+    pub(super) time: &'static str,
+    /// Comes before a parameter's number.
+    pub(super) parameter: &'static str,
+    /// The column `timestamp` in microseconds since 1970.
+    pub(super) microseconds: &'static str,
+    /// Follows the table's name so that each entry appears once.
+    pub(super) once: &'static str,
+    /// The permissions to read, and to change what is there.
+    pub(super) to_read: &'static str,
+    pub(super) to_change: &'static str,
+}
+
+pub(super) trait Sql {
+    const DIALECT: Dialect;
+
+    /// The quoted name of the table of entries, or with a suffix that of another table or a view.
+    fn table(&self, suffix: &str) -> String;
+
+    fn query(&self, query: &str, parameters: &[String], each: Each<'_, TextRow>) -> Result<(), Failure>;
+
+    fn view(&self, template: &str) -> String {
+        let named = [CHECKPOINTS].into_iter().chain(VIEWS.map(|(suffix, _)| suffix));
+        let query = template.replace("{table}", &self.table("")).replace("{once}", Self::DIALECT.once);
+        named.fold(query, |query, suffix| query.replace(&format!("{{{}}}", &suffix[1..]), &self.table(suffix)))
+    }
+
+    fn read(&self, query: &str, parameters: &[String], each: Each<'_, TextRow>) -> Result<(), Failure> {
+        self.query(query, parameters, each).map_err(|failure| failure.needing(Self::DIALECT.to_read))
+    }
+
+    /// Runs `statement` for the rows that meet any of `conditions`, in as few steps as a statement's length allows.
+    fn change(&self, statement: &str, conditions: &[String]) -> Result<(), Failure> {
+        let change = |conditions: &[String]| {
+            self.query(&format!("{statement} WHERE {}", conditions.join(" OR ")), &[], &mut |_| Ok(()))
+        };
+        conditions.chunks(500).try_for_each(change).map_err(|failure| failure.needing(Self::DIALECT.to_change))
+    }
+}
+
+/// Streams' names have no quotes, so they can stand in a statement.
+fn conditions(streams: Streams<'_>) -> Vec<String> {
+    match streams {
+        Streams::All => vec!["TRUE".into()],
+        Streams::Upkeep => vec![format!("stream LIKE '%{UPKEEP_SUFFIX}'")],
+        Streams::Named(names) => {
+            names.chunks(5000).map(|names| format!("stream IN ('{}')", names.join("', '"))).collect()
+        }
+    }
+}
+
+fn first(row: TextRow) -> String {
+    row.into_iter().next().flatten().unwrap_or_default()
+}
+
+impl<T: Sql> Store for T {
+    fn streams(&mut self, selection: &Selection, each: Each<'_, String>) -> Result<(), Failure> {
+        let time = |time: Option<Timestamp>| time.map(|time| time.to_string());
+        let tests = [
+            ("session_id = ?".into(), selection.session.clone()),
+            (format!("e.timestamp >= CAST(? AS {})", T::DIALECT.time), time(selection.since)),
+            (format!("e.timestamp < CAST(? AS {})", T::DIALECT.time), time(selection.until)),
+            // In a Turkish locale, `lower` makes another letter of `I`.
+            ("STRPOS(LOWER(REPLACE(line, 'I', 'i')), ?) > 0".into(), selection.mentions.clone()),
+        ];
+        let (tests, parameters): (Vec<String>, Vec<_>) =
+            tests.into_iter().filter_map(|(test, value)| Some((test, value?))).unzip();
+        let numbered =
+            tests.iter().zip(1..).map(|(test, at)| test.replace('?', &format!("{}{at}", T::DIALECT.parameter)));
+        let (table, condition) = (self.table(""), numbered.collect::<Vec<_>>().join(" AND "));
+        let mut query = format!("SELECT DISTINCT stream FROM {table} e WHERE {condition}");
+        if selection.mentions.is_some() {
+            // A call's outcome is erased with it, and may lie in another stream.
+            query += &format!(" OR attempt_id IN (SELECT attempt_id FROM {table} e WHERE {condition})");
+        }
+        self.read(&query, &parameters, &mut |row| each(first(row)))
+    }
+
+    fn checkpoints(&mut self, streams: Streams<'_>, each: Each<'_, String>) -> Result<(), Failure> {
+        conditions(streams).iter().try_for_each(|condition| {
+            let query = format!("SELECT note FROM {} WHERE {condition}", self.table(CHECKPOINTS));
+            self.read(&query, &[], &mut |row| each(first(row)))
+        })
+    }
+
+    fn rows(&mut self, streams: Streams<'_>, each: Each<'_, StoredRow>) -> Result<(), Failure> {
+        let as_text = COLUMNS.iter().map(|column| {
+            let value = if column.cell_type == CellType::Time { T::DIALECT.microseconds } else { column.name };
+            format!("CAST({value} AS {}) AS {}_text", T::DIALECT.text, column.name)
+        });
+        let select = format!("SELECT {}, line FROM {} e", as_text.collect::<Vec<_>>().join(", "), self.table(""));
+        let mut pass_on = |mut columns: TextRow| {
+            let line = columns.pop().flatten().unwrap_or_default().into();
+            let [stream, seq] = [0, 1].map(|at| columns.get(at).cloned().flatten().unwrap_or_default());
+            each(StoredRow { stream, seq: seq.parse().unwrap_or(u64::MAX), line, columns: Some(columns) })
+        };
+        conditions(streams)
+            .iter()
+            .try_for_each(|condition| self.read(&format!("{select} WHERE {condition}"), &[], &mut pass_on))
+    }
+
+    fn blank(&mut self, entries: &BTreeMap<String, Runs>) -> Result<(), Failure> {
+        // The head ends after this key's 17 characters, 64 digits and a quote.
+        let head = r#"SUBSTR(line, 1, STRPOS(line, ',"content_hash":"') + 81)"#;
+        let assignments = COLUMNS.iter().filter_map(|column| match (column.part, column.name) {
+            (Part::Head, _) => None,
+            (Part::Content, name) => Some(format!("{name} = NULL, ")),
+            (Part::Either, name) => {
+                Some(format!(r#"{name} = CASE WHEN STRPOS({head}, ',"{name}":') > 0 THEN {name} END, "#))
+            }
+        });
+        let update = format!("UPDATE {} SET {}line = {head} || ' }}'", self.table(""), assignments.collect::<String>());
+        let ranges = entries.iter().flat_map(|(stream, runs)| runs.ranges().iter().map(move |range| (stream, range)));
+        let condition =
+            |(stream, (first, last)): (_, &_)| format!("(stream = '{stream}' AND seq BETWEEN {first} AND {last})");
+        self.change(&update, &ranges.map(condition).collect::<Vec<_>>())
+    }
+
+    fn remove(&mut self, sizes: &BTreeMap<String, u64>) -> Result<(), Failure> {
+        let conditions: Vec<_> =
+            sizes.iter().map(|(stream, size)| format!("(stream = '{stream}' AND seq < {size})")).collect();
+        self.change(&format!("DELETE FROM {}", self.table("")), &conditions)
+    }
+}

@@ -1,0 +1,118 @@
+//! Sinks that can be read back, and some that can be changed.
+
+mod copy;
+mod pull;
+mod sorter;
+
+use std::collections::BTreeMap;
+
+pub use copy::Copy;
+use decision_ledger::{
+    Result,
+    format::{SignedCheckpoint, Timestamp, line::Line, verify::UPKEEP_SUFFIX},
+    upkeep::Runs,
+};
+use decision_ledger_services::{Failure, TextRow};
+pub use pull::{Pulled, pull};
+
+use crate::Destination;
+
+pub(crate) type Each<'a, T> = &'a mut dyn FnMut(T) -> Result<(), Failure>;
+
+/// Picks the streams that hold an entry which meets every condition. With no condition, it picks all.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Selection {
+    pub session: Option<String>,
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    /// Lower-case ASCII letters and digits that the line holds, in any case.
+    pub(crate) mentions: Option<String>,
+}
+
+impl Selection {
+    pub fn new(session: Option<String>, since: Option<Timestamp>, until: Option<Timestamp>) -> Self {
+        Self { session, since, until, mentions: None }
+    }
+
+    /// It does not look at `mentions`, and so may pick too much.
+    pub(crate) fn may_include(&self, line: &Line<'_>) -> bool {
+        let is_before = |time: Timestamp| line.timestamp < time.to_string().as_str();
+        !self.since.is_some_and(is_before)
+            && self.until.is_none_or(is_before)
+            && (self.session.is_none() || line.entry().is_ok_and(|entry| entry.session_id == self.session))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Streams<'a> {
+    All,
+    Upkeep,
+    /// Valid names, sorted.
+    Named(&'a [String]),
+}
+
+impl Streams<'_> {
+    pub(crate) fn include(self, name: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Upkeep => name.ends_with(UPKEEP_SUFFIX),
+            Self::Named(names) => names.binary_search_by(|other| other.as_str().cmp(name)).is_ok(),
+        }
+    }
+}
+
+/// A row as the sink has it. Nothing in it is trusted.
+pub(crate) struct StoredRow {
+    pub(crate) stream: String,
+    pub(crate) seq: u64,
+    pub(crate) line: Vec<u8>,
+    /// The typed columns as text, where the sink has any that could be changed.
+    pub(crate) columns: Option<TextRow>,
+}
+
+/// Results come in any order, and may repeat.
+pub(crate) trait Store {
+    /// The names of the streams that a selection with some condition picks.
+    fn streams(&mut self, selection: &Selection, each: Each<'_, String>) -> Result<(), Failure>;
+
+    /// The text of each checkpoint.
+    fn checkpoints(&mut self, streams: Streams<'_>, each: Each<'_, String>) -> Result<(), Failure>;
+
+    fn rows(&mut self, streams: Streams<'_>, each: Each<'_, StoredRow>) -> Result<(), Failure>;
+
+    /// Blanks the content of these entries, by stream.
+    fn blank(&mut self, _entries: &BTreeMap<String, Runs>) -> Result<(), Failure> {
+        Err(Failure::permanent("its entries cannot be changed"))
+    }
+
+    /// Deletes so many entries from the start of each stream.
+    fn remove(&mut self, _sizes: &BTreeMap<String, u64>) -> Result<(), Failure> {
+        Err(Failure::permanent("its entries cannot be deleted"))
+    }
+}
+
+fn read_checkpoints(
+    store: &mut dyn Store,
+    streams: Streams<'_>,
+    mut each: impl FnMut(SignedCheckpoint),
+) -> Result<(), Failure> {
+    store.checkpoints(streams, &mut |note| {
+        let damaged = |error| Failure::permanent(format!("among its checkpoints is one that is {error}"));
+        SignedCheckpoint::parse(note.as_bytes()).map(&mut each).map_err(damaged)
+    })
+}
+
+/// The checkpoints that a sink has witnessed, to hold a ledger against.
+///
+/// Those of upkeep streams are left out. A sink has some of its own, and the loss of one shows anyway, as content that
+/// is blank without a permit.
+pub fn checkpoints(destination: &Destination) -> Result<Vec<SignedCheckpoint>> {
+    let mut all = BTreeMap::new();
+    let keep = |signed: SignedCheckpoint| {
+        if signed.checkpoint.size > 0 && !Streams::Upkeep.include(&signed.checkpoint.stream) {
+            all.insert(signed.note().to_owned(), signed);
+        }
+    };
+    let read = destination.open().and_then(|mut store| read_checkpoints(store.as_mut(), Streams::All, keep));
+    read.map(|()| all.into_values().collect()).map_err(|failure| destination.error(failure))
+}
