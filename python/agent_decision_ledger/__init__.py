@@ -2,7 +2,7 @@
 
 from ._adapter import Approver
 from ._declare import current_attempt_id, declare
-from ._ledger import Health, Ledger
+from ._ledger import Health, Ledger, SinkHealth
 from ._native import VERSION as __version__  # noqa: N811
 from ._native import LedgerError, Receipt
 from ._options import Authority, LedgerOptions
@@ -15,6 +15,7 @@ __all__ = [
     "LedgerError",
     "LedgerOptions",
     "Receipt",
+    "SinkHealth",
     "__version__",
     "current_attempt_id",
     "declare",

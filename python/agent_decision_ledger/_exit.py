@@ -1,19 +1,24 @@
-"""Signs what is still unsigned when the process ends."""
+"""Signs what is still unsigned, and delivers what the sinks lack, when the process ends."""
 
 import atexit
 import os
 import sys
 import weakref
+from collections.abc import Callable
 
-from ._native import LedgerError, Recorder
+from ._native import LedgerError, Recorder, wait_for_collected_recorders
 
 recorders: "weakref.WeakSet[Recorder]" = weakref.WeakSet()
 
 
 def flush_quietly(recorder: Recorder) -> None:
     """For callers that have nobody to raise to."""
+    _quietly(recorder.flush)
+
+
+def _quietly(flush: Callable[[], None]) -> None:
     try:
-        recorder.flush()
+        flush()
     except LedgerError as error:
         import logging
 
@@ -22,7 +27,9 @@ def flush_quietly(recorder: Recorder) -> None:
 
 def _flush_all() -> None:
     for recorder in list(recorders):
-        flush_quietly(recorder)
+        # Closing also empties the spool, and stops the threads that would call into a Python that is gone.
+        _quietly(recorder.close if recorder.is_delivering() else recorder.flush)
+    wait_for_collected_recorders()
 
 
 def _flush_when_worker_ends() -> None:

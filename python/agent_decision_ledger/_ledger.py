@@ -1,15 +1,28 @@
 """The door to the ledger that needs no framework. Every adapter is built on it."""
 
-import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self, TypedDict, Unpack
 
 from . import _exit
 from ._native import Receipt, Recorder, read_entries
 from ._options import LedgerOptions, for_rust
+from ._sinks import OneSink, native_sinks
 
-Sink = str | os.PathLike[str] | None
+Sink = OneSink | Sequence[OneSink] | None
+Configuration = tuple[Any, dict[str, Any]]
 Status = Literal["returned", "raised", "cancelled", "pending", "not_started"]
+
+
+class SinkHealth(TypedDict):
+    """How far one sink is with the newest stream of this process. `lag` counts entries."""
+
+    name: str
+    ok: bool
+    delivered: int
+    lag: int
+    lag_seconds: float
+    refused: int
+    last_error: str | None
 
 
 class Health(TypedDict):
@@ -24,31 +37,45 @@ class Health(TypedDict):
     unconfirmed: int
     stopped: int
     last_error: str | None
+    sinks: list[SinkHealth]
+    spool_bytes: int | None
 
 
 class Ledger:
     """Records decisions. It may be shared by threads and event loops, forked, copied and pickled.
 
     Args:
-        sink: A directory. Default: `$DECISION_LEDGER`, or else `.decision-ledger`.
+        sink: A directory, a `.jsonl` file, a URL, an object from `sinks`, a function, or a list of them. The first is
+            the record, and decisions wait for it. Default: `$DECISION_LEDGER`, or else `.decision-ledger`.
 
     Raises:
-        ValueError: An option is wrong. Nothing is created until the first entry.
+        ValueError: A sink or an option is wrong. Nothing is created until the first entry.
     """
 
     def __init__(self, sink: Sink = None, **options: Unpack[LedgerOptions]) -> None:
-        self.__setstate__((None if sink is None else os.fspath(sink), for_rust(options)))
+        listed = tuple(sink) if isinstance(sink, list | tuple) else None if sink is None else (sink,)
+        self.__setstate__((listed, for_rust(options)))
 
-    def __getstate__(self) -> tuple[str | None, dict[str, Any]]:
+    def __getstate__(self) -> Configuration:
         """The configuration alone: a copy finds the key where it runs, and begins a stream of its own."""
         return self._configuration
 
-    def __setstate__(self, configuration: tuple[str | None, dict[str, Any]]) -> None:
-        sink, options = self._configuration = configuration
+    def __deepcopy__(self, _: object) -> Self:
+        """A copy delivers to the same functions, and not to copies of the objects that they belong to."""
+        copy = type(self).__new__(type(self))
+        copy.__setstate__(self._configuration)
+        return copy
+
+    def __setstate__(self, configuration: Configuration) -> None:
+        listed, options = self._configuration = configuration
         self._timeout = options.get("timeout", 30)
         if not isinstance(self._timeout, int | float) or not self._timeout > 0:
             raise ValueError(f"timeout is {self._timeout!r}; give a number of seconds above 0")
-        self._recorder = Recorder(sink, {name: value for name, value in options.items() if name != "timeout"})
+        native = {**options, "timeout": float(min(self._timeout, 1e9))}
+        spool_bytes = native.pop("spool_bytes", None)
+        if spool_bytes is not None and not (isinstance(spool_bytes, int) and 0 <= spool_bytes < 2**63):
+            raise ValueError(f"spool_bytes is {spool_bytes!r}; give a whole number of bytes")
+        self._recorder = Recorder(None if listed is None else native_sinks(listed), native, spool_bytes)
         _exit.recorders.add(self._recorder)
 
     def record(self, entry: dict[str, Any], observed: dict[str, Any] | None = None) -> Receipt:
@@ -87,10 +114,14 @@ class Ledger:
     @property
     def _waits_at_end_of_run(self) -> bool:
         """Whether the first sink is something other than a directory."""
-        return False
+        return self._recorder.waits_for_sink
 
     async def _end_of_run(self) -> None:
         """Waits, for at most `timeout`, until the first sink has every entry and the checkpoint. It never raises."""
+        if self._waits_at_end_of_run:
+            from ._waiting import secure
+
+            await secure(self._recorder, self._timeout)
 
     def outcome(self, call: Receipt, status: Status = "returned", *, result: Any = None, error: Any = None) -> None:
         """Closes a `tool_call`. Of `result`, only a digest and the size are kept. A failure to store never raises."""
@@ -98,11 +129,11 @@ class Ledger:
 
     def entries(self, **equal: object) -> list[dict[str, Any]]:
         """The stored entries, stream by stream, whose fields equal the given values. It verifies nothing."""
-        found: list[Mapping[str, Any]] = read_entries(self._recorder.directory)
+        found: list[Mapping[str, Any]] = read_entries(self._recorder.readable())
         return [dict(entry) for entry in found if all(entry.get(name) == value for name, value in equal.items())]
 
     def flush(self) -> None:
-        """Syncs and signs every entry so far, or raises `LedgerError`."""
+        """Syncs and signs every entry so far, and waits for the sinks. `LedgerError`: the first lacks some."""
         self._recorder.flush()
 
     def close(self) -> None:

@@ -40,6 +40,8 @@ class LedgerOptions(TypedDict, total=False):
     """Tools whose arguments are not kept at all."""
     segment_bytes: int
     """A new file begins once one is this large. Default: 64 MiB."""
+    spool_bytes: int
+    """With no directory among the sinks, how much may wait for them before `on_failure` applies. Default: 256 MiB."""
 
 
 def for_rust(options: LedgerOptions) -> dict[str, Any]:

@@ -26,6 +26,23 @@ async def wait(recorder: Recorder, receipt: Receipt | None, timeout: float) -> N
     await future
 
 
+async def secure(recorder: Recorder, timeout: float) -> None:
+    """Returns once the first sink has every entry and the checkpoint, or has had its time."""
+    loop, over = asyncio.get_running_loop(), asyncio.Event()
+    try:
+        pending = recorder.start_securing()
+    except OSError:  # no thread or pipe is to be had
+        return
+    timer = loop.call_later(timeout, over.set)
+    loop.add_reader(pending.fileno(), over.set)
+    try:
+        await over.wait()
+    finally:
+        timer.cancel()
+        loop.remove_reader(pending.fileno())
+        recorder.health()  # passes a failure on to `logging`
+
+
 class _Queue:
     """One batch is with the disk at a time, and the next gathers meanwhile."""
 

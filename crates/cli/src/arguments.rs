@@ -1,5 +1,7 @@
 //! Arguments that several commands take.
 
+use std::sync::Mutex;
+
 use anyhow::{Result, bail};
 use clap::Args;
 use decision_ledger::{Snapshot, Trust, format::Timestamp, keys};
@@ -7,16 +9,20 @@ pub use decision_ledger_audit::parse_time;
 use decision_ledger_audit::{Period, Reader, parse_end};
 
 use crate::{Answer, output::progress};
+use decision_ledger_sinks::{Copy, Location};
 
 #[derive(Args)]
 #[command(next_help_heading = "Shared options")]
 pub struct Shared {
-    /// The ledger's directory [default: $DECISION_LEDGER, or else .decision-ledger]
+    /// The ledger's directory, or a .jsonl file [default: $DECISION_LEDGER, or else .decision-ledger]
     #[arg(long, global = true, value_name = "LOCATION")]
     ledger: Option<String>,
     /// Print one JSON object a line
     #[arg(long, global = true)]
     pub json: bool,
+    /// The streams of a ledger that is a file, for as long as the command runs.
+    #[arg(skip)]
+    copy: Mutex<Option<Copy>>,
 }
 
 impl Shared {
@@ -25,11 +31,20 @@ impl Shared {
     }
 
     pub fn snapshot(&self) -> Result<Snapshot> {
-        let location = self.location();
-        if let Some((scheme, _)) = location.split_once("://") {
-            bail!("this command reads a directory, and the ledger is a {scheme}:// URL; give --ledger DIRECTORY");
+        match Location::parse(&self.location())? {
+            Location::Directory(directory) => Ok(Snapshot::open(directory)?),
+            Location::Sink(file) if file.is_file() => {
+                let copy = Copy::whole(&file)?;
+                let snapshot = copy.snapshot.clone();
+                *self.copy.lock().expect("no holder panics") = Some(copy);
+                Ok(snapshot)
+            }
+            Location::Sink(sink) if sink.can_be_read() => bail!(
+                "this command reads a directory; run `decision-ledger pull '{sink}' --into pulled/`, perhaps with \
+                 --session or --since, and then give --ledger pulled/"
+            ),
+            Location::Sink(sink) => bail!("{sink} cannot be read back; give --ledger DIRECTORY"),
         }
-        Ok(Snapshot::open(location)?)
     }
 
     /// Asks a question of the ledger, and shows progress. Damaged lines get a warning, and make the answer no.

@@ -7,6 +7,7 @@ mod logging;
 mod mapping;
 mod reading;
 mod recorder;
+mod sinks;
 mod values;
 
 use pyo3::prelude::*;
@@ -24,6 +25,7 @@ mod _native {
         mapping::Mapping,
         reading::read_entries,
         recorder::{Receipt, Recorder},
+        sinks::{EntryRefused, Readable, wait_for_collected_recorders},
     };
 
     #[pymodule_export]

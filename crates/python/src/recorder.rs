@@ -6,17 +6,19 @@ use decision_ledger::{
     Error, Observed,
     format::{Decision, Entry},
 };
+use decision_ledger_sinks::Location;
 use pyo3::{exceptions::PyValueError, prelude::*, types::PyString};
 
 use crate::{
     background::Pending,
     convert::{from_python, to_python},
     errors, logging,
+    sinks::{Named, Readable, close_in_background},
     values::to_json,
 };
 
 #[pyclass(frozen, weakref, module = "agent_decision_ledger._native")]
-pub struct Recorder(Arc<decision_ledger::Recorder>);
+pub struct Recorder(Arc<decision_ledger::Recorder>, Vec<Location>);
 
 /// Says where an entry was stored.
 #[pyclass(frozen, module = "agent_decision_ledger")]
@@ -63,18 +65,34 @@ fn finish<T>(py: Python<'_>, result: decision_ledger::Result<T>) -> PyResult<T> 
 #[pymethods]
 impl Recorder {
     #[new]
-    fn new(sink: Option<String>, options: &Bound<'_, PyAny>) -> PyResult<Self> {
+    fn new(sinks: Option<Vec<Named>>, options: &Bound<'_, PyAny>, spool_bytes: Option<u64>) -> PyResult<Self> {
         logging::install();
-        let sink = sink.unwrap_or_else(decision_ledger::default_location);
-        if let Some((scheme, _)) = sink.split_once(":/") {
-            return Err(PyValueError::new_err(format!("there is no sink called {scheme:?}; give a directory")));
-        }
-        Ok(Self(Arc::new(finish(options.py(), decision_ledger::Recorder::new(sink, from_python(options)?))?)))
+        let (py, sinks) =
+            (options.py(), sinks.unwrap_or_else(|| vec![Named::Text(decision_ledger::default_location())]));
+        let locations: Vec<_> = finish(py, sinks.into_iter().map(Named::into_location).collect())?;
+        let recorder = decision_ledger_sinks::recorder(locations.clone(), from_python(options)?, spool_bytes);
+        Ok(Self(Arc::new(finish(py, recorder)?), locations))
+    }
+
+    fn readable(&self, py: Python<'_>) -> PyResult<Readable> {
+        finish(py, py.detach(|| Readable::of(&self.0, &self.1)))
     }
 
     #[getter]
-    fn directory(&self) -> &std::path::Path {
-        self.0.directory()
+    fn waits_for_sink(&self) -> bool {
+        self.0.waits_for_sink()
+    }
+
+    fn is_delivering(&self) -> bool {
+        self.0.is_delivering()
+    }
+
+    /// Signs in the background, and waits there for the sink that holds the record. A failure is logged.
+    fn start_securing(&self) -> PyResult<Pending> {
+        let recorder = self.0.clone();
+        Pending::start(1, move |_| {
+            recorder.secure().inspect_err(|error| log::error!("a run's last entries are not stored yet: {error}"))
+        })
     }
 
     #[pyo3(signature = (entry, observed=None))]
@@ -128,7 +146,8 @@ impl Recorder {
         index: usize,
         receipt: &Receipt,
     ) -> PyResult<()> {
-        let timed_out = || Err(Error::Storage(format!("timed out while storing to {}", self.directory().display())));
+        let on_disk = || Error::Storage(format!("timed out while storing to {}", self.0.directory().display()));
+        let timed_out = || Err(receipt.0.lateness().unwrap_or_else(on_disk));
         let waited = pending.and_then(|pending| pending.result(index)).unwrap_or_else(timed_out);
         finish(py, waited.or_else(|cause| self.0.give_up(&receipt.0, cause)))
     }
@@ -169,6 +188,14 @@ impl Recorder {
 
     fn health<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         to_python(py, &finish(py, Ok(self.0.health()))?)
+    }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        if self.0.is_delivering() {
+            close_in_background(self.0.clone());
+        }
     }
 }
 

@@ -31,7 +31,7 @@ mod store;
 pub use decision_ledger_services::{Failure, FailureKind};
 pub use destination::{Destination, Location, Receiver};
 pub use doctor::{Step, examine};
-pub use follow::{Registered, SPOOL_VARIABLE, Shipment, Shipper, SpoolOptions, recorder, spools_of};
+pub use follow::{Registered, SPOOL_VARIABLE, Shipment, Shipper, recorder, spools_of};
 pub use store::{Copy, Pulled, Selection, checkpoints, pull};
 
 /// Locks a mutex whose data stays valid if a holder panics.

@@ -3,10 +3,13 @@
 mod check;
 mod checkpoint;
 mod completions;
+mod doctor;
 mod find;
 mod import;
 mod keygen;
+mod pull;
 mod schema;
+mod ship;
 mod show;
 mod upkeep;
 mod verify;
@@ -27,6 +30,9 @@ pub enum Command {
     Erase(upkeep::Erase),
     Prune(upkeep::Prune),
     Import(import::Import),
+    Ship(ship::Ship),
+    Pull(pull::Pull),
+    Doctor(doctor::Doctor),
     Schema(schema::Schema),
     Completions(completions::Completions),
 }
@@ -43,6 +49,9 @@ impl Command {
             Self::Erase(command) => command.run(shared, out),
             Self::Prune(command) => command.run(shared, out),
             Self::Import(command) => command.run(shared, out),
+            Self::Ship(command) => command.run(shared, out),
+            Self::Pull(command) => command.run(shared, out),
+            Self::Doctor(command) => command.run(shared, out),
             Self::Schema(command) => command.run(out),
             Self::Completions(command) => command.run(out),
         }

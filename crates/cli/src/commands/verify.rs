@@ -7,6 +7,7 @@ use decision_ledger::{
     format::{SignedCheckpoint, for_terminal, verify::Cause},
     verify,
 };
+use decision_ledger_sinks::{Destination, Location};
 use serde_json::json;
 
 use crate::{
@@ -23,8 +24,8 @@ use crate::{
 pub struct Verify {
     #[command(flatten)]
     keys: Keys,
-    /// Also hold the ledger against the checkpoints in this file, which shows a rollback or a deleted stream
-    #[arg(long, value_name = "FILE")]
+    /// Also hold the ledger against the checkpoints in this file or sink, which shows a rollback or a deleted stream
+    #[arg(long, value_name = "FILE|URL")]
     against: Vec<String>,
     /// Also fail for unsigned entries and incomplete erasures, which an honest crash can leave
     #[arg(long)]
@@ -35,7 +36,12 @@ impl Verify {
     pub fn run(self, shared: &Shared, out: &mut Output) -> Result<Answer> {
         let mut trust = self.keys.trust()?;
         for source in &self.against {
-            trust.against.extend(read_checkpoints(source).with_context(|| format!("cannot use --against {source}"))?);
+            trust.against.extend(match Location::parse(source)? {
+                Location::Sink(sink) => witnessed_by(&sink)?,
+                Location::Directory(_) => {
+                    read_checkpoints(source).with_context(|| format!("cannot use --against {source}"))?
+                }
+            });
         }
         let snapshot = shared.snapshot()?;
         let bar = progress("verifying", snapshot.bytes());
@@ -55,6 +61,12 @@ impl Verify {
 fn read_checkpoints(path: &str) -> Result<Vec<SignedCheckpoint>> {
     let checkpoints = SignedCheckpoint::parse_all(&fs::read_to_string(path)?)?;
     ensure!(!checkpoints.is_empty(), "it holds no checkpoint; `decision-ledger checkpoint` prints them");
+    Ok(checkpoints)
+}
+
+fn witnessed_by(sink: &Destination) -> Result<Vec<SignedCheckpoint>> {
+    let checkpoints = decision_ledger_sinks::checkpoints(sink)?;
+    ensure!(!checkpoints.is_empty(), "{sink} holds no checkpoint");
     Ok(checkpoints)
 }
 

@@ -99,6 +99,14 @@ impl Destination {
         matches!(self.service, Service::BigQuery(_) | Service::Postgres(_) | Service::File(_))
     }
 
+    /// A copy that shares no lock with this one.
+    pub(crate) fn renewed(&self) -> Self {
+        match &self.service {
+            Service::Callback(callback) => Self { service: Service::Callback(callback.renewed()), ..self.clone() },
+            _ => self.clone(),
+        }
+    }
+
     pub(crate) fn is_same_place(&self, other: &Self) -> bool {
         self.place == other.place
     }

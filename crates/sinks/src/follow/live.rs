@@ -78,7 +78,8 @@ impl Progress {
 
 impl Live {
     pub(super) fn start(listed: &Listed, stream: &Path, key: &SigningKey, timeout: Duration) -> Result<Arc<Self>> {
-        let (ledger, destinations) = (stream.parent().unwrap_or(stream), listed.destinations.clone());
+        let ledger = stream.parent().unwrap_or(stream);
+        let destinations: Vec<_> = listed.destinations.iter().map(Destination::renewed).collect();
         let register = |to: &Destination| Registered::add(ledger, to).map_err(|failure| to.error(failure));
         let registered = destinations.iter().map(register).collect::<Result<Vec<_>>>()?;
         let sinks = destinations.iter().map(|_| Progress::default()).collect();

@@ -22,4 +22,4 @@ pub(crate) use link::Link;
 pub use registry::Registered;
 pub use setup::recorder;
 pub use ship::{Shipment, Shipper};
-pub use spool::{SPOOL_VARIABLE, SpoolOptions, spools_of};
+pub use spool::{SPOOL_VARIABLE, spools_of};

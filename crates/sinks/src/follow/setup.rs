@@ -4,7 +4,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 
 use decision_ledger::{Delivery, Error, Options, Recorder, Result, Sinks, format::SigningKey};
 
-use super::{SpoolOptions, live::Live, spool::SpoolPlace};
+use super::{live::Live, spool::SpoolPlace};
 use crate::{Destination, Location};
 
 #[derive(Debug)]
@@ -16,8 +16,10 @@ pub(super) struct Listed {
 }
 
 /// The first location is the record, and decisions wait for it. With no directory among them, the local log is a
-/// spool. Nothing is created, and no thread is started, until the first entry.
-pub fn recorder(locations: Vec<Location>, mut options: Options, spool: Option<SpoolOptions>) -> Result<Recorder> {
+/// spool, in which `spool_bytes` may wait (256 MiB with `None`).
+///
+/// Nothing is created, and no thread is started, until the first entry.
+pub fn recorder(locations: Vec<Location>, mut options: Options, spool_bytes: Option<u64>) -> Result<Recorder> {
     let usage = |message: &str| Err(Error::Usage(message.into()));
     let holds_record = match locations.first() {
         Some(first) => matches!(first, Location::Sink(_)),
@@ -39,7 +41,7 @@ pub fn recorder(locations: Vec<Location>, mut options: Options, spool: Option<Sp
     let (directory, spool) = match directory {
         Some(directory) => (directory, None),
         None => {
-            let spool = SpoolPlace::choose(&destinations, &spool.unwrap_or_default())?;
+            let spool = SpoolPlace::choose(&destinations, spool_bytes)?;
             options.segment_bytes = options.segment_bytes.min(spool.segment_bytes());
             (spool.directory.clone(), Some(spool))
         }

@@ -27,12 +27,6 @@ const SMALLEST_BYTES: u64 = 64 << 10;
 const LARGEST_SEGMENT_BYTES: u64 = 4 << 20;
 const ENDED: &str = "ended";
 
-#[derive(Clone, Debug, Default)]
-pub struct SpoolOptions {
-    /// The most bytes that may wait for a sink. With `None`, 256 MiB.
-    pub bytes: Option<u64>,
-}
-
 fn root() -> Option<PathBuf> {
     let state = || Some(etcetera::choose_base_strategy().ok()?.state_dir()?.join("agent-decision-ledger/spool"));
     env::var_os(SPOOL_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from).or_else(state)
@@ -66,8 +60,8 @@ pub(super) struct SpoolPlace {
 
 impl SpoolPlace {
     /// Processes with the same sinks share a spool, so each delivers what a dead one left.
-    pub(super) fn choose(destinations: &[Destination], options: &SpoolOptions) -> Result<Self> {
-        let limit = options.bytes.unwrap_or(DEFAULT_BYTES);
+    pub(super) fn choose(destinations: &[Destination], limit: Option<u64>) -> Result<Self> {
+        let limit = limit.unwrap_or(DEFAULT_BYTES);
         if limit < SMALLEST_BYTES {
             return Err(Error::Usage(format!("spool_bytes is {limit}; give at least {SMALLEST_BYTES}")));
         }

@@ -19,6 +19,11 @@ impl Callback {
     pub(crate) fn new(receiver: Arc<dyn Receiver>) -> Self {
         Self { receiver, calling: Arc::default() }
     }
+
+    /// With a lock of its own, because a forked child may have inherited this one held.
+    pub(crate) fn renewed(&self) -> Self {
+        Self::new(self.receiver.clone())
+    }
 }
 
 impl Sink for Callback {

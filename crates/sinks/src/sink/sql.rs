@@ -44,7 +44,7 @@ pub(super) struct Dialect {
     pub(super) to_change: &'static str,
 }
 
-pub(super) trait Sql {
+pub(super) trait Sql: Send {
     const DIALECT: Dialect;
 
     /// The quoted name of the table of entries, or with a suffix that of another table or a view.

@@ -71,7 +71,7 @@ pub(crate) struct StoredRow {
 }
 
 /// Results come in any order, and may repeat.
-pub(crate) trait Store {
+pub(crate) trait Store: Send {
     /// The names of the streams that a selection with some condition picks.
     fn streams(&mut self, selection: &Selection, each: Each<'_, String>) -> Result<(), Failure>;
 

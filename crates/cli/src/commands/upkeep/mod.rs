@@ -1,3 +1,5 @@
+mod copies;
+
 use std::{collections::BTreeMap, io::Write};
 
 use anyhow::{Context, Result, ensure};
@@ -6,10 +8,12 @@ use decision_ledger::{
     Snapshot, Trust,
     format::{SigningKey, Timestamp, for_terminal},
     keys,
-    upkeep::{Plan, Runs, Subject, plan_erasure, plan_prune},
+    upkeep::{Plan, Runs, Subject, plan_prune},
 };
+use decision_ledger_sinks::{Copy, Location, Registered, spools_of};
 use serde_json::json;
 
+use self::copies::{CopyReport, Eraser};
 use crate::{
     Answer,
     arguments::{Keys, Shared, parse_time},
@@ -31,6 +35,9 @@ pub struct Erase {
     /// Entries that hold this text anywhere in their content, as whole words and in any case
     #[arg(long, group = "subject", value_name = "TEXT")]
     value: Option<String>,
+    /// Also erase in this sink, or log in so to one that the ledger lists. May be repeated
+    #[arg(long = "sink", value_name = "URL")]
+    sinks: Vec<String>,
     #[command(flatten)]
     consent: Consent,
 }
@@ -61,31 +68,83 @@ impl Erase {
     pub fn run(self, shared: &Shared, out: &mut Output) -> Result<Answer> {
         let subject = self.user.map(Subject::User).or(self.session.map(Subject::Session));
         let subject = subject.or(self.value.map(Subject::Value)).context("say whom to erase")?;
-        self.consent.apply(shared, out, |snapshot, trust| plan_erasure(snapshot, trust, subject))
+        let given = self.sinks.iter().map(|sink| Location::parse(sink)?.into_sink()).collect::<Result<_, _>>()?;
+        let eraser = |local| Eraser { subject: &subject, consent: &self.consent, local };
+        let (plan, copies) = match Location::parse(&shared.location())? {
+            Location::Directory(directory) => {
+                let eraser = eraser(vec![directory.clone()]);
+                let plan = eraser.in_directory(&directory)?;
+                let had_upkeep = || Snapshot::open(&directory).map(|now| now.streams.iter().any(|s| s.is_upkeep()));
+                let copies = eraser.in_sinks(given, None, !plan.is_empty() || had_upkeep()?)?;
+                (plan, copies)
+            }
+            Location::Sink(sink) => {
+                ensure!(
+                    sink.can_be_changed(),
+                    "the entries in {sink} cannot be changed; its retention period ends them"
+                );
+                let eraser = eraser(spools_of(&sink));
+                let mut copies = eraser.in_spools();
+                let plan = eraser.in_sink(&sink)?;
+                copies.extend(eraser.in_sinks(given, Some(&sink), true)?);
+                (plan, copies)
+            }
+        };
+        report(&plan, &copies, self.consent.yes, out)
     }
 }
 
 impl Prune {
     pub fn run(self, shared: &Shared, out: &mut Output) -> Result<Answer> {
-        self.consent.apply(shared, out, |snapshot, trust| plan_prune(snapshot, trust, self.before))
+        let trust = self.consent.keys.trust()?;
+        let Location::Sink(sink) = Location::parse(&shared.location())? else {
+            let snapshot = shared.snapshot()?;
+            let plan = plan_prune(&snapshot, &trust, self.before)?;
+            if is_needed_by_a_sink(&plan, &snapshot, out)? {
+                return Ok(Answer::No);
+            }
+            self.consent.key_for(&plan, &snapshot)?.map(|key| plan.carry_out(&key)).transpose()?;
+            return report(&plan, &[], self.consent.yes, out);
+        };
+        ensure!(
+            !sink.is_file(),
+            "a file is not pruned in place; run `decision-ledger pull '{sink}' --into DIRECTORY`, and prune that"
+        );
+        ensure!(sink.can_be_changed(), "the entries in {sink} cannot be deleted; its retention period ends them");
+        let mut copy = Copy::before(&sink, self.before)?;
+        let plan = plan_prune(&copy.snapshot, &trust, self.before)?;
+        self.consent.key_for(&plan, &copy.snapshot)?.map(|key| copy.carry_out(&plan, &key)).transpose()?;
+        report(&plan, &[], self.consent.yes, out)
     }
 }
 
-impl Consent {
-    fn apply(
-        &self,
-        shared: &Shared,
-        out: &mut Output,
-        plan: impl FnOnce(&Snapshot, &Trust) -> decision_ledger::Result<Plan>,
-    ) -> Result<Answer> {
-        let (snapshot, trust) = (shared.snapshot()?, self.keys.trust()?);
-        let plan = plan(&snapshot, &trust)?;
-        if self.yes && !plan.is_empty() {
-            plan.carry_out(&signing_key(&snapshot, &trust)?)?;
-        }
-        if out.json { print_json(&plan, self.yes, out) } else { print_plan(&plan, self.yes, out) }?;
-        Ok(if plan.beyond_reach == 0 && plan.skipped.is_empty() { Answer::Yes } else { Answer::No })
+/// Says so, if a sink still lacks something that the plan would take away.
+fn is_needed_by_a_sink(plan: &Plan, snapshot: &Snapshot, out: &mut Output) -> Result<bool> {
+    let mut behind = Registered::all(&snapshot.directory)?;
+    behind.retain(|sink| sink.streams_lost_by(plan, snapshot) > 0);
+    let names: Vec<_> = behind.iter().map(|sink| &sink.name).collect();
+    if out.json && !names.is_empty() {
+        out.json_line(&json!({"done": false, "undelivered_to": names}))?;
     }
+    for name in names.iter().map(|name| for_terminal(name)).filter(|_| !out.json).collect::<Vec<_>>() {
+        writeln!(out, "nothing was changed, because {name} lacks some of these entries")?;
+        writeln!(out, "help: run `decision-ledger ship --to '{name}'`, or `ship --forget` if that sink is gone")?;
+    }
+    Ok(!names.is_empty())
+}
+
+impl Consent {
+    /// The key that signs for the plan, or `None` if the plan is not to be carried out.
+    fn key_for(&self, plan: &Plan, snapshot: &Snapshot) -> Result<Option<SigningKey>> {
+        (self.yes && !plan.is_empty()).then(|| signing_key(snapshot, &self.keys.trust()?)).transpose()
+    }
+}
+
+fn report(plan: &Plan, copies: &[CopyReport], done: bool, out: &mut Output) -> Result<Answer> {
+    if out.json { print_json(plan, copies, done, out) } else { print_plan(plan, copies, done, out) }?;
+    let is_complete =
+        plan.beyond_reach == 0 && plan.skipped.is_empty() && copies.iter().all(|copy| copy.remains.is_none());
+    Ok(if is_complete { Answer::Yes } else { Answer::No })
 }
 
 /// An erasure signed by a stranger would read as tampering to everyone who trusts the ledger's own keys.
@@ -105,7 +164,7 @@ fn total(entries: &BTreeMap<String, Runs>) -> u64 {
     entries.values().map(Runs::count).sum()
 }
 
-fn print_json(plan: &Plan, done: bool, out: &mut Output) -> Result<()> {
+fn print_json(plan: &Plan, copies: &[CopyReport], done: bool, out: &mut Output) -> Result<()> {
     Ok(out.json_line(&json!({
         "done": done,
         "erased": total(&plan.blank),
@@ -115,10 +174,11 @@ fn print_json(plan: &Plan, done: bool, out: &mut Output) -> Result<()> {
         "other_mentions": plan.other_mentions,
         "beyond_reach": plan.beyond_reach,
         "skipped_streams": plan.skipped,
+        "copies": copies,
     }))?)
 }
 
-fn print_plan(plan: &Plan, done: bool, out: &mut Output) -> Result<()> {
+fn print_plan(plan: &Plan, copies: &[CopyReport], done: bool, out: &mut Output) -> Result<()> {
     let entries = |count| counted(count, "entry", "entries");
     let (erase, finish, remove) =
         if done { ("erased", "finished", "removed") } else { ("would erase", "would finish", "would remove") };
@@ -150,7 +210,9 @@ fn print_plan(plan: &Plan, done: bool, out: &mut Output) -> Result<()> {
     for stream in &plan.skipped {
         writeln!(out, "stream {} is left alone, because it does not verify", for_terminal(stream))?;
     }
-    match (plan.is_empty(), done) {
+    copies.iter().try_for_each(|copy| copy.print(done, out))?;
+    match (plan.is_empty() && copies.iter().all(|copy| copy.erased == 0), done) {
+        (true, _) if copies.iter().any(|copy| copy.remains.is_some()) => {}
         (true, _) => writeln!(out, "nothing to do")?,
         (false, false) => writeln!(out, "nothing was changed; add --yes to do it")?,
         (false, true) => {}

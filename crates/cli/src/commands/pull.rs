@@ -1,0 +1,70 @@
+use std::{io::Write, path::PathBuf};
+
+use anyhow::Result;
+use clap::Args;
+use decision_ledger::{
+    DEFAULT_DIRECTORY,
+    format::{Timestamp, for_terminal},
+};
+use decision_ledger_sinks::{Location, Selection, pull};
+
+use crate::{
+    Answer,
+    arguments::{Shared, parse_time},
+    output::{BAD, Output, counted},
+};
+
+/// Bring streams back from a sink into a directory, where every other command works
+#[derive(Args)]
+#[command(after_help = "Streams come whole, because only whole ones verify.
+
+Examples:
+  decision-ledger pull bigquery://project/dataset/table --session s-41 --into incident/
+  decision-ledger pull postgresql://auditor@db.example.com/audit --since 7d")]
+pub struct Pull {
+    /// A BigQuery, PostgreSQL or Cloud Logging URL, or a .jsonl file
+    #[arg(value_name = "SINK")]
+    from: String,
+    /// The directory [default: the ledger's]
+    #[arg(long, value_name = "DIRECTORY")]
+    into: Option<PathBuf>,
+    /// Only the streams that hold entries of this session
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    #[arg(long, value_parser = parse_time)]
+    since: Option<Timestamp>,
+    #[arg(long, value_parser = parse_time)]
+    until: Option<Timestamp>,
+}
+
+impl Pull {
+    pub fn run(self, shared: &Shared, out: &mut Output) -> Result<Answer> {
+        let source = Location::parse(&self.from)?.into_sink()?;
+        let directory = match (self.into, Location::parse(&shared.location())) {
+            (Some(directory), _) | (None, Ok(Location::Directory(directory))) => directory,
+            (None, sink) => sink.map(|_| DEFAULT_DIRECTORY.into())?,
+        };
+        let pulled = pull(&source, &Selection::new(self.session, self.since, self.until), &directory)?;
+        let found_any = pulled.streams + pulled.already_here > 0;
+        if out.json {
+            out.json_line(&pulled)?;
+        } else {
+            let bad = out.style(BAD);
+            pulled
+                .problems
+                .iter()
+                .try_for_each(|problem| writeln!(out, "{bad}altered{bad:#}: {}", for_terminal(problem)))?;
+            let (entries, streams) =
+                (counted(pulled.entries, "entry", "entries"), counted(pulled.streams, "stream", "streams"));
+            match found_any {
+                true => writeln!(out, "pulled {entries} in {streams} into {}", directory.display())?,
+                false => writeln!(out, "the sink holds no such entries")?,
+            }
+            if pulled.already_here > 0 {
+                let streams = counted(pulled.already_here, "stream", "streams");
+                writeln!(out, "left {streams} alone, because the directory has the original")?;
+            }
+        }
+        Ok(if found_any && pulled.problems.is_empty() { Answer::Yes } else { Answer::No })
+    }
+}

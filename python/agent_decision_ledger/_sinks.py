@@ -1,0 +1,35 @@
+"""From what `sink=` takes to what Rust takes. The typed sinks are slow to import, so a path never imports them."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import Any
+
+# A path or URL; or a function's name, whether it gets content, and what to call with lines and with a checkpoint.
+NativeSink = str | tuple[str, bool, Callable[[list[str]], None], Callable[[str], None]]
+
+
+class SinkObject(ABC):
+    """One of the classes in `agent_decision_ledger.sinks`."""
+
+    @abstractmethod
+    def _for_rust(self, taken: list[str]) -> NativeSink:
+        """`taken` has the names of the functions that were listed before."""
+
+
+OneSink = str | os.PathLike[str] | SinkObject | Callable[[Any], object]
+
+
+def native_sinks(sinks: Iterable[OneSink]) -> list[NativeSink]:
+    native: list[NativeSink] = []
+    for sink in sinks:
+        if isinstance(sink, str):
+            native.append(sink)
+        elif isinstance(sink, os.PathLike):
+            native.append("./stdout" if os.fspath(sink) == "stdout" else os.fsdecode(sink))
+        else:
+            from .sinks import Callback
+
+            taken = [other[0] for other in native if isinstance(other, tuple)]
+            native.append((sink if isinstance(sink, SinkObject) else Callback(sink))._for_rust(taken))
+    return native
