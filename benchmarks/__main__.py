@@ -1,0 +1,52 @@
+"""Runs the ledger beside its peers, and prints the figures as Markdown. `make benchmark` builds and runs it."""
+
+import argparse
+import importlib
+import logging
+import os
+import tempfile
+import warnings
+from pathlib import Path
+
+from .measure import Ratio, Timing
+
+PARTS = ["recording", "plugin", "reading", "operating"]
+
+
+def figure(cost: float, unit: str) -> str:
+    return f"{cost:,.0f} {unit}" if cost >= 100 else f"{cost:.3g} {unit}"
+
+
+def row(result: Ratio | Timing) -> str:
+    if isinstance(result, Timing):
+        costs = "; ".join(f"{size}: {figure(cost, result.unit)}" for size, cost in result.costs.items())
+        return f"| {result.work} | {costs} |"
+    goal = (
+        "" if result.goal is None else f"{result.goal:.2g}, {'met' if result.speedup >= result.goal else '**missed**'}"
+    )
+    costs = f"{figure(result.ours, result.unit)} | {result.peer} | {figure(result.theirs, result.unit)}"
+    return f"| {result.work} | {costs} | {result.speedup:.2f} | {goal} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=PARTS, help=f"any of {', '.join(PARTS)}")
+    parser.add_argument("--scratch", type=Path, help="a folder on the disk to measure, with 20 GB free")
+    parser.add_argument("--chart", type=Path, help="also draw the ratios to this SVG file")
+    options = parser.parse_args()
+    logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")
+    results: list[Ratio | Timing] = []
+    with tempfile.TemporaryDirectory(dir=options.scratch) as scratch:
+        os.environ.update(XDG_CONFIG_HOME=f"{scratch}/config", NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true")
+        for part in options.parts:
+            for result in importlib.import_module(f".{part}", __package__).run(Path(scratch)):
+                results.append(result)
+                print(row(result), flush=True)
+    if options.chart:
+        from .chart import draw
+
+        draw([result for result in results if isinstance(result, Ratio)], options.chart)
+
+
+main()

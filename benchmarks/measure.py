@@ -1,0 +1,55 @@
+"""Runs contenders in turn, and holds their medians against each other."""
+
+import random
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+Contender = Callable[[], float]
+"""Does the work once, and returns its cost."""
+
+
+@dataclass
+class Ratio:
+    """Our cost beside a peer's, in one interleaved run."""
+
+    work: str
+    peer: str
+    ours: float
+    theirs: float
+    unit: str
+    goal: float | None
+    """The least `theirs / ours` that we aim for."""
+
+    @property
+    def speedup(self) -> float:
+        return self.theirs / self.ours
+
+
+@dataclass
+class Timing:
+    """Something with no peer, at several sizes."""
+
+    work: str
+    costs: dict[str, float]
+    unit: str
+
+
+def interleave(contenders: dict[str, Contender], rounds: int) -> dict[str, list[float]]:
+    """Each round runs every contender once, in a new order. A first round warms up, and is dropped."""
+    shuffler, costs = random.Random(1), {name: list[float]() for name in contenders}
+    for _ in range(rounds + 1):
+        for name in shuffler.sample(list(contenders), len(contenders)):
+            costs[name].append(contenders[name]())
+    return {name: measured[1:] for name, measured in costs.items()}
+
+
+def medians(contenders: dict[str, Contender], rounds: int) -> dict[str, float]:
+    return {name: statistics.median(costs) for name, costs in interleave(contenders, rounds).items()}
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
