@@ -12,17 +12,17 @@ from typing import Any
 from unittest import mock
 
 import attenu_guard
+from agent_decision_ledger.adk import DecisionLedgerPlugin
 from attenu_guard.adapters.google_adk import DelegationGuardPlugin, ToolAuthority
 from google.adk.agents import LlmAgent
 from google.adk.apps import App
 from google.adk.events import Event
 from google.adk.models import BaseLlm, LlmResponse
 from google.adk.plugins import BasePlugin, bigquery_agent_analytics_plugin
+from google.adk.plugins.plugin_manager import PluginManager
 from google.adk.runners import InMemoryRunner
 from google.auth.credentials import AnonymousCredentials
 from google.genai import types
-
-from agent_decision_ledger.adk import DecisionLedgerPlugin
 
 from .homemade import Chain
 from .measure import Contender, Ratio, Timing, interleave
@@ -158,25 +158,27 @@ def run(scratch: Path) -> Iterator[Ratio | Timing]:
                 "ours"
             ]
         yield Timing("Added to an ADK tool call, `write`", costs, "µs")
-        yield Timing("Time inside the plugin for each call, `write`", own_time(loop, ours(durability="write")), "µs")
+        yield Timing("Time in plugin hooks for each call, `write`", own_time(loop, ours(durability="write")), "µs")
 
 
 def own_time(loop: asyncio.Runner, plugin: BasePlugin) -> dict[str, float]:
     """In a long session ADK's own time varies by more than the plugin adds, so here the hooks themselves are timed."""
-    from agent_decision_ledger.adk import _taps
+    spent = [0.0]
 
-    begin, spent = _taps.begin, [0.0]
+    def timed(hook: Any) -> Any:
+        async def dispatch(*args: Any, **arguments: Any) -> Any:
+            start = time.perf_counter()
+            answer = await hook(*args, **arguments)
+            spent[0] += time.perf_counter() - start
+            return answer
 
-    async def timed_begin(*arguments: Any) -> Any:
-        start = time.perf_counter()
-        hook = await begin(*arguments)
-        spent[0] += time.perf_counter() - start
-        return hook
+        return dispatch
 
     def in_hooks(history: int) -> float:
         spent[0] = 0
         per_call(loop, [plugin], history=history)()
         return spent[0] / CALLS * 1e6
 
-    with mock.patch.object(_taps, "begin", timed_begin):
+    hooks = {name: timed(hook) for name, hook in vars(PluginManager).items() if name.startswith("run_")}
+    with mock.patch.multiple(PluginManager, **hooks):
         return {f"session of {n:,} events": statistics.median(in_hooks(n) for _ in range(5)) for n in (200, 2000)}

@@ -11,7 +11,6 @@ from typing import Any
 
 import provedex
 from acgs_lite.audit import AuditEntry, AuditLog, JSONLAuditBackend
-
 from agent_decision_ledger import Ledger
 
 from .homemade import Chain

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+from collections.abc import Awaitable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -177,7 +178,9 @@ class Call:
         execution.parent.is_open = False
         if execution.stored is None:
             return
-        if self._asks_approval() and not self.attempt.asked_by:
+        actions, call_id = self.context.actions, self.fields["call_id"]
+        asks_approval = call_id in actions.requested_tool_confirmations
+        if asks_approval and not self.attempt.asked_by:
             self.attempt.asked_by = self._own_ruling(execution, None)
         outcome = execution.outcome
         if error is None:
@@ -187,7 +190,8 @@ class Call:
                 or inspect.isasyncgen(result)
             )
             outcome.setdefault(
-                "status", "pending" if waits or self._asks_approval() or self._asks_credentials() else "returned"
+                "status",
+                "pending" if waits or asks_approval or call_id in actions.requested_auth_configs else "returned",
             )
             execution.result = snapshot(result) if self._may_be_edited() else result
         elif type(error).__name__ == "NodeInterruptedError":
@@ -196,7 +200,7 @@ class Call:
             outcome["status"] = "cancelled"
         else:
             outcome.update(status="raised", error=describe(error))
-        if target := self.context.actions.transfer_to_agent:
+        if target := actions.transfer_to_agent:
             outcome.setdefault("native", {})["transfer_to_agent"] = target
         if not isinstance(error, Exception | None) or self._task is None:
             self._close()
@@ -222,14 +226,17 @@ class Call:
     def has_later_callbacks(self) -> bool:
         return not self._is_node and (self._agent is None or bool(vars(self._agent).get("after_tool_callback")))
 
-    async def settle(self, result: Any = None, error: BaseException | None = None) -> None:
-        """ADK has an answer or an error for the call. If the tool did not run, this says why."""
-        if not self._asks_approval():
-            self._forget()
-        if self._asks_credentials() and self.fields["step"]:
+    def settle(self, result: Any = None, error: BaseException | None = None) -> Awaitable[None] | None:
+        """ADK has an answer or an error for the call. If the tool did not run, what is returned records why."""
+        if self._asks_approval():
+            return None
+        self._forget()
+        if self._asks_credentials():
             self.run.pause(self._key, self.fields)
-        if self.is_decided or self._asks_approval() or self._asks_credentials() or isinstance(error, LedgerError):
-            return
+            return None
+        return None if self.is_decided or isinstance(error, LedgerError) else self._explain(result, error)
+
+    async def _explain(self, result: Any, error: BaseException | None) -> None:
         answer = result if error is None else describe(error)
         if self._stopped_by:
             await self._refuse(*self._stopped_by.fields())

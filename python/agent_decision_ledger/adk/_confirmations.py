@@ -66,8 +66,7 @@ async def record_request(run: Run, event: Any, request: Any) -> None:
     if attempt.asked_by:
         by, told = attempt.asked_by.fields(with_answer=False)
         entry, observed = entry | by, observed | told
-    if entry.get("step"):
-        run.pause(key, entry)
+    run.pause(key, entry)
     await run.record(entry, observed)
 
 

@@ -8,6 +8,16 @@ from . import _internals as adk
 
 Facts = dict[str, Any]
 
+_AUTHENTICATING = frozenset(
+    {
+        "GoogleApiTool",
+        "IntegrationConnectorTool",
+        "RestApiTool",
+        "GoogleTool",
+        "AuthenticatedFunctionTool",
+        "BaseAuthenticatedTool",
+    }
+)
 _SECRET_NAME = re.compile("authorization|key|token|secret|password|cookie", re.IGNORECASE)
 _SECRET_FIELDS = (
     *("api_key", "password", "token", "private_key", "private_key_id", "client_secret", "auth_code"),
@@ -19,6 +29,8 @@ _SECRET_FIELDS = (
 def observe(tool: Any, used: Any = None) -> dict[str, Any]:
     """What the recorder is told of `tool`'s credential. `used` is the one that ADK gave it, if that was seen."""
     kinds, secrets = adk.lineage(tool.__class__), []
+    if kinds.isdisjoint(_AUTHENTICATING):
+        return {}
     if "GoogleApiTool" in kinds:
         return observe(getattr(tool, adk.REST_TOOL), used) or {}
     if "IntegrationConnectorTool" in kinds:
@@ -36,15 +48,13 @@ def observe(tool: Any, used: Any = None) -> dict[str, Any]:
         manager = getattr(tool, adk.CREDENTIALS_MANAGER)
         config = manager and manager.credentials_config
         facts, secrets = config and _from_google(config, used), [*secrets_in(config)]
-    elif "AuthenticatedFunctionTool" in kinds or "BaseAuthenticatedTool" in kinds:
+    else:
         manager = getattr(tool, adk.CREDENTIALS_MANAGER)
         config = manager and getattr(manager, adk.AUTH_CONFIG)
         facts = config and _from_scheme(config.auth_scheme, config.raw_auth_credential, used)
         secrets = [*secrets_in(config and config.raw_auth_credential)]
         if "McpTool" in kinds:
             facts = _with_mcp_connection(tool, facts, secrets)
-    else:
-        return {}
     return {"credential": facts or None, "secrets": [*secrets, *secrets_in(used)]}
 
 

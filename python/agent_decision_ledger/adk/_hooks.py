@@ -2,9 +2,12 @@
 
 A `Hook` is told of its arguments before any guard sees them, then of each guard's ruling, then of what the plugins
 answered. An agent's callbacks come after that, and their rulings go to the same object.
+
+Most hooks record nothing, so `begin` and `end` return what must be awaited only when there is something.
 """
 
 import asyncio
+from collections.abc import Awaitable
 from typing import Any, ClassVar
 
 from google.genai import types
@@ -18,8 +21,13 @@ from ._replies import calls_in, model_side_calls, parts_of
 from ._run import Fields, Run, close
 from ._values import same, snapshot
 
+Arguments = dict[str, Any]
+Recording = Awaitable[None] | None
+
 
 class Hook:
+    context: ClassVar[str] = "invocation_context"
+    """The argument that leads to the session."""
     stage: ClassVar[str] = ""
     """Where content is refused, if it is."""
     answer_refuses: ClassVar[bool] = False
@@ -27,24 +35,28 @@ class Hook:
 
     def __init__(self, run: Run, sees_guards: bool) -> None:
         self.run, self.sees_guards = run, sees_guards
-        self.agent: Any = run.root
+        self._agent: Any = None
 
-    async def begin(self, **arguments: Any) -> None:
-        pass
+    @property
+    def agent(self) -> Any:
+        return self._agent or self.run.root
+
+    def begin(self, arguments: Arguments) -> Recording:
+        return None
 
     async def guard_ran(self, ruling: Ruling) -> None:
         stands_in = self.answer_refuses and bool(ruling.answer) and ruling.says not in ("substitute", "allow")
         if ruling.raised or stands_in or ruling.says == "deny":
             await self.run.refuse_content(self.run.fields(self.agent), self.stage, ruling)
 
-    async def end(self, answer: Any) -> None:
-        pass
+    def end(self, answer: Any) -> Recording:
+        return None
 
 
 class UserMessage(Hook):
     stage = "input"
 
-    async def begin(self, **arguments: Any) -> None:
+    async def begin(self, arguments: Arguments) -> None:
         run, invocation, self._message = self.run, arguments["invocation_context"], arguments["user_message"]
         parts = self._message.parts or []
         responses = [part.function_response for part in parts if part.function_response]
@@ -102,9 +114,8 @@ def _secrets_in_answer(answer: Any) -> list[str]:
 class BeforeRun(Hook):
     stage = "input"
 
-    async def begin(self, **arguments: Any) -> None:
-        if not self.run.has_begun:
-            await self.run.begin(arguments["invocation_context"], may_resume=True)
+    def begin(self, arguments: Arguments) -> Recording:
+        return None if self.run.has_begun else self.run.begin(arguments["invocation_context"], may_resume=True)
 
     async def guard_ran(self, ruling: Ruling) -> None:
         # ADK ends the run for an answer of this type alone.
@@ -115,19 +126,21 @@ class BeforeRun(Hook):
 
 
 class AfterAgent(Hook):
+    context = "callback_context"
     stage = "agent"
 
-    async def begin(self, **arguments: Any) -> None:
-        self.agent = arguments["agent"]
+    def begin(self, arguments: Arguments) -> Recording:
+        self._agent = arguments["agent"]
+        return None
 
 
 class BeforeAgent(AfterAgent):
     answer_refuses = True
 
-    async def begin(self, **arguments: Any) -> None:
-        await super().begin(**arguments)
-        if getattr(self.agent, "__dict__", {}).get("mode") == "task":
-            await self._record_delegation(arguments["callback_context"].session)
+    def begin(self, arguments: Arguments) -> Recording:
+        self._agent = arguments["agent"]
+        is_task = vars(self.agent).get("mode") == "task"
+        return self._record_delegation(arguments["callback_context"].session) if is_task else None
 
     async def _record_delegation(self, session: Any) -> None:
         """A call to a task agent bypasses the tool hooks. It shows only as that agent starting."""
@@ -148,16 +161,19 @@ class BeforeAgent(AfterAgent):
             }
             close(await run.record_before_acting(entry, {}), {"status": "pending"})
 
-    async def end(self, answer: Any) -> None:
+    def end(self, answer: Any) -> Recording:
         if not answer and adk.is_a(self.agent, "RemoteA2aAgent"):
             self.run.remote_agents.add(self.agent.name)
-            await self.run.note_boundary(self.run.fields(self.agent), "remote_agent")
+            return self.run.note_boundary(self.run.fields(self.agent), "remote_agent")
+        return None
 
 
 class ModelHook(Hook):
+    context = "callback_context"
+
     def _find_turn(self, context: Any, *, new: bool = False) -> None:
         invocation = adk.invocation_of(context)
-        self.agent = invocation.agent if invocation else self.run.root
+        self._agent = invocation and invocation.agent
         self.is_live = invocation is not None and invocation.live_request_queue is not None
         self.turn = self.run.turn(context.agent_name, invocation and invocation.branch, new=new)
 
@@ -166,16 +182,17 @@ class BeforeModel(ModelHook):
     stage = "model_input"
     answer_refuses = True
 
-    async def begin(self, **arguments: Any) -> None:
+    def begin(self, arguments: Arguments) -> Recording:
         self._find_turn(arguments["callback_context"], new=True)
         request = arguments["llm_request"]
-        if self.is_live:  # There it fires for each input, with a request that holds no tools.
-            return
-        self.run.set_up(self.agent, request.tools_dict)
-        if isinstance(instruction := request.config and request.config.system_instruction, str):
-            self.run.hear(instruction)
-        if executor := _local_executor(self.agent):
-            _probes.install_executor(executor)
+        # In a live session it fires for each input, with a request that holds no tools.
+        if not self.is_live:
+            if self.run.offered.get(self.agent.name) != tuple(request.tools_dict):
+                self.run.set_up(self.agent, request.tools_dict)
+            if executor := _local_executor(self.agent):
+                _probes.install_executor(executor)
+            self.run.hear_instruction(request.config and request.config.system_instruction)
+        return None
 
     async def guard_ran(self, ruling: Ruling) -> None:
         if ruling.answer and not ruling.raised:
@@ -191,8 +208,9 @@ def _local_executor(agent: Any) -> Any:
 class ModelError(ModelHook):
     stage = "model_output"
 
-    async def begin(self, **arguments: Any) -> None:
+    def begin(self, arguments: Arguments) -> Recording:
         self._find_turn(arguments["callback_context"])
+        return None
 
     async def guard_ran(self, ruling: Ruling) -> None:
         # The model failed already, so raising here refuses nothing.
@@ -203,7 +221,7 @@ class ModelError(ModelHook):
 class AfterModel(ModelHook):
     stage = "model_output"
 
-    async def begin(self, **arguments: Any) -> None:
+    def begin(self, arguments: Arguments) -> Recording:
         self._find_turn(arguments["callback_context"])
         reply = self._reply = arguments["llm_response"]
         self._is_whole = not reply.partial and not self.is_live
@@ -212,8 +230,9 @@ class AfterModel(ModelHook):
             self.turn.edited(reply, stand_in)
         elif not self.is_live:
             self.turn.hear(reply)
-            if self._is_whole:
-                await record_provider_acts(self.run, self.agent, self.turn, reply)
+            if self._is_whole and may_show_provider_acts(reply):
+                return record_provider_acts(self.run, self.agent, self.turn, reply)
+        return None
 
     async def guard_ran(self, ruling: Ruling) -> None:
         dropped = []
@@ -237,6 +256,10 @@ class AfterModel(ModelHook):
             await super().guard_ran(ruling)
 
 
+def may_show_provider_acts(reply: Any) -> bool:
+    return bool(reply.error_code or reply.finish_reason not in (None, "STOP") or model_side_calls(reply))
+
+
 async def record_provider_acts(run: Run, agent: Any, turn: Any, reply: Any) -> None:
     """What the model's provider did on its own side: tools that it ran, and what it blocked."""
     for name, args in model_side_calls(reply):
@@ -258,25 +281,22 @@ async def _record_reported(run: Run, call: Fields, result: Any = None, *, invent
 class OnEvent(Hook):
     stage = "model_output"
 
-    async def begin(self, **arguments: Any) -> None:
+    def begin(self, arguments: Arguments) -> Recording:
         run, invocation, event = self.run, arguments["invocation_context"], arguments["event"]
         self._event, self._calls = event, [] if event.partial else calls_in(event)
-        if invocation.live_request_queue is not None and event.author != "user":
-            await self._hear_live(event)
         for call in self._calls:
             if call.id in run.unannounced:
                 run.unannounced.remove(call.id)
             elif call.name not in adk.REQUESTS:
                 run.proposed.setdefault(call.id, []).append((call.name, run.steps.take(call.id)))
-        if run.proposed and event.author in run.remote_agents:
-            await self._record_remote_calls(invocation.session, event)
-
-    async def _hear_live(self, event: Any) -> None:
-        """A live model's replies reach plugins only as events."""
-        turn = self.run.turn(event.author, event.branch)
-        turn.hear(event)
-        if not event.partial:
-            await record_provider_acts(self.run, self.agent, turn, event)
+        if event.author in run.remote_agents:
+            return self._record_remote_calls(invocation.session, event)
+        if invocation.live_request_queue is not None and event.author != "user":
+            # A live model's replies reach plugins only as events.
+            turn = run.turn(event.author, event.branch)
+            turn.hear(event)
+            return None if event.partial else record_provider_acts(run, self.agent, turn, event)
+        return None
 
     async def _record_remote_calls(self, session: Any, event: Any) -> None:
         """A call and a result from a remote agent are its own claims."""
@@ -302,30 +322,34 @@ class OnEvent(Hook):
         if not waiting:
             await super().guard_ran(ruling)
 
-    async def end(self, answer: Any) -> None:
+    def end(self, answer: Any) -> Recording:
+        if (self._calls and any(map(_confirmations.is_request, self._calls))) or self.run.waits_at_end:
+            return self._hand_over(answer or self._event)
+        return None
+
+    async def _hand_over(self, edited: Any) -> None:
         event = self._event
         for request in filter(_confirmations.is_request, self._calls):
             # The approver is shown what the guards made of the request.
-            shown = next((call for call in calls_in(answer or event) if call.id == request.id), request)
+            shown = next((call for call in calls_in(edited) if call.id == request.id), request)
             await _confirmations.record_request(self.run, event, shown)
-        waits = any(subscriber.ledger._waits_at_end_of_run for subscriber in self.run.subscribers)
-        if waits and not self.run.is_nested and not event.partial and event.is_final_response():
+        if self.run.waits_at_end and not event.partial and event.is_final_response():
             await self.run.end()
 
 
 class RunEnded(Hook):
-    async def begin(self, **arguments: Any) -> None:
-        if not self.run.is_nested:
-            await self.run.end()
+    def begin(self, arguments: Arguments) -> Recording:
+        return self.run.end() if self.run.waits_at_end else None
 
     async def guard_ran(self, ruling: Ruling) -> None:
         pass
 
 
 class ToolHook(Hook):
+    context = "tool_context"
     call: Call
 
-    def _find_call(self, arguments: dict[str, Any], *, new: bool) -> None:
+    def _find_call(self, arguments: Arguments, *, new: bool) -> None:
         call, context = current.get(), arguments["tool_context"]
         if call is not None and call.context is context and not new:
             self.call = call
@@ -338,32 +362,34 @@ class ToolHook(Hook):
 
 
 class BeforeTool(ToolHook):
-    async def begin(self, **arguments: Any) -> None:
+    def begin(self, arguments: Arguments) -> Recording:
         self._find_call(arguments, new=True)
+        return None
 
     async def guard_ran(self, ruling: Ruling) -> None:
         await self.call.guard_ran(ruling)
 
 
 class AfterTool(ToolHook):
-    async def begin(self, **arguments: Any) -> None:
+    def begin(self, arguments: Arguments) -> Recording:
         self._find_call(arguments, new=False)
         self._result = arguments["result"]
-        await self.call.settle(self._result)
+        return self.call.settle(self._result)
 
     async def guard_ran(self, ruling: Ruling) -> None:
         await self.call.later_guard_ran(ruling, self._result)
 
-    async def end(self, answer: Any) -> None:
+    def end(self, answer: Any) -> Recording:
         if answer is not None or not self.call.has_later_callbacks():
             self.call.finish()
+        return None
 
 
 class ToolError(ToolHook):
-    async def begin(self, **arguments: Any) -> None:
+    def begin(self, arguments: Arguments) -> Recording:
         self._find_call(arguments, new=False)
-        if not isinstance(arguments["error"], asyncio.CancelledError):
-            await self.call.settle(error=arguments["error"])
+        error = arguments["error"]
+        return None if isinstance(error, asyncio.CancelledError) else self.call.settle(error=error)
 
     async def guard_ran(self, ruling: Ruling) -> None:
         if not ruling.raised:

@@ -58,8 +58,11 @@ def _own_hook(name: str) -> Any:
     """What a plugin can see by itself, for a version of ADK whose dispatch cannot be tapped."""
 
     async def hook(plugin: DecisionLedgerPlugin, **arguments: Any) -> None:
-        if name in _taps.untapped and (begun := await _taps.begin(name, arguments, [plugin], None)):
-            await _taps.unless_broken(begun.end(None))
+        if name in _taps.untapped:
+            begun = _taps.prepare(name, arguments, [plugin], None)
+            for step in (lambda: begun.begin(arguments), lambda: begun.end(None)):
+                if (recording := step()) is not None:  # type: ignore[no-untyped-call]
+                    await _taps.unless_broken(recording)
 
     return hook
 

@@ -29,7 +29,7 @@ def model_side_calls(message: Any) -> list[tuple[str, Any]]:
     for part in parts_of(message):
         if part.executable_code:
             calls.append(("code_execution", {"code": part.executable_code.code}))
-        elif call := getattr(part, "tool_call", None):
+        elif call := vars(part).get("tool_call"):
             calls.append((str(getattr(call.tool_type, "value", None) or "model_side_tool").lower(), call.args))
     if grounding := message.grounding_metadata:
         searches = [*(grounding.web_search_queries or ()), *(getattr(grounding, "image_search_queries", None) or ())]

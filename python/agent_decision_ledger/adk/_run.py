@@ -29,11 +29,19 @@ MAX_RUNS_PER_SESSION = 32
 MAX_PAUSED_CALLS = 256
 
 
+SUBSCRIBER_TYPES: set[type] = set()
+"""Every hook looks through every plugin, and `isinstance` is slow for an abstract class."""
+
+
 class Subscriber(BasePlugin):
     """A plugin that wants what the taps see. It is no guard."""
 
     ledger: Ledger
     approver: ApproverOption
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        SUBSCRIBER_TYPES.add(cls)
 
 
 @dataclass(slots=True)
@@ -83,6 +91,9 @@ class Run:
         self._root: weakref.ref[Any] | None = None
         self.steps = _history.Steps()
         self.has_begun = False
+        self.waits_at_end = False
+        """Whether a sink holds the record, and must have everything before the last event is handed over."""
+        self._instruction: object = None
         self.proposed: dict[str | None, list[tuple[str, int]]] = {}
         """The name and step of calls that are in an event, and not dispatched yet, by call id."""
         self.unannounced: set[str] = set()
@@ -137,6 +148,7 @@ class Run:
         for subscriber in self.subscribers:
             if not subscriber.ledger._recorder.is_open():
                 await subscriber.ledger._wait(None)
+        self.waits_at_end = not self.is_nested and any(s.ledger._waits_at_end_of_run for s in self.subscribers)
         if may_resume or any(event.invocation_id == self.invocation_id for event in session.events[-8:]):
             self.steps = self.steps_of(session, self.invocation_id)
         if not self.is_nested and invocation.live_request_queue is None:
@@ -151,6 +163,8 @@ class Run:
         return steps
 
     def pause(self, key: str, fields: Fields) -> None:
+        if not fields.get("step"):
+            return
         rationale = fields.get("model_rationale", {}).get("text")
         paused[fields["invocation_id"], key] = Paused(fields["step"], self.steps.count, rationale)
         if len(paused) > MAX_PAUSED_CALLS:
@@ -171,6 +185,11 @@ class Run:
             for subscriber in self.subscribers:
                 subscriber.ledger._recorder.hear(self.session_id, self.invocation_id, said)
 
+    def hear_instruction(self, instruction: object) -> None:
+        if isinstance(instruction, str) and instruction != self._instruction:
+            self._instruction = instruction
+            self.hear(instruction)
+
     def conceal(self, secrets: Iterable[str]) -> None:
         if secrets := list(secrets):
             for subscriber in self.subscribers:
@@ -188,7 +207,7 @@ class Run:
         if known and (known[0] == state or (offered is None and known[0][1] == state[1])):
             return known[1]
         setup_id = None
-        if offered:
+        if offered is not None:
             self.offered[name] = tuple(offered)
         if setup := _setup.describe(self.guards, agent, offered):
             entry = {"framework": "adk", "app": self._fields["app"], "agent": name, "setup": setup}

@@ -19,8 +19,8 @@ from .._native import LedgerError
 from . import _builtin_guards
 from . import _internals as adk
 from ._guards import Ruling, watch
-from ._hooks import HOOKS, Hook
-from ._run import Run, Subscriber
+from ._hooks import HOOKS, BeforeTool, Hook
+from ._run import SUBSCRIBER_TYPES, Run, Subscriber
 from ._setup import AGENT_HOOKS, implements
 
 untapped: set[str] = set()
@@ -62,78 +62,94 @@ def _note_root(runner: Any) -> None:
 
 
 def _dispatch_tap(name: str, original: Any) -> Any:
+    kind = HOOKS[name]
+
     async def dispatch(manager: Any, *args: Any, **arguments: Any) -> Any:
-        subscribers = [plugin for plugin in manager.plugins if isinstance(plugin, Subscriber)]
+        subscribers, guards, watched = [], [], False
+        for plugin in manager.plugins:
+            if type(plugin) in SUBSCRIBER_TYPES:
+                subscribers.append(plugin)
+            else:
+                guards.append(plugin)
+                watched = watched or implements(plugin, name)
         if not subscribers or args:
             return await original(manager, *args, **arguments)
-        guards = [plugin for plugin in manager.plugins if not isinstance(plugin, Subscriber)]
-        hook = await begin(name, arguments, subscribers, guards)
-        if hook is None:
+        try:
+            hook = prepare(name, arguments, subscribers, guards)
+            if (recording := hook.begin(arguments)) is not None:
+                await recording
+        except Exception as error:
+            # Without a `Call`, nothing would stand between this call and its tool.
+            if kind is BeforeTool or not _survive(error):
+                raise
             return await original(manager, **arguments)
         # Every plugin is listed in a call's checks, also one that does not look.
-        if watched := [guard for guard in guards if name == "before_tool_callback" or implements(guard, name)]:
+        if watched or (guards and kind is BeforeTool):
             real, manager = manager, object.__new__(type(manager))
-            proxies = {id(guard): _Proxy(guard, name, hook) for guard in watched}
-            vars(manager).update(vars(real), plugins=[proxies.get(id(plugin), plugin) for plugin in real.plugins])
+            vars(manager).update(vars(real), plugins=[_stand_in(plugin, name, hook) for plugin in real.plugins])
         answer = await original(manager, **arguments)
-        await unless_broken(hook.end(answer))
+        if (recording := hook.end(answer)) is not None:
+            await unless_broken(recording)
         return answer
 
     return dispatch
 
 
-async def begin(
-    name: str, arguments: dict[str, Any], subscribers: list[Subscriber], guards: list[Any] | None
-) -> Hook | None:
+def prepare(name: str, arguments: dict[str, Any], subscribers: list[Subscriber], guards: list[Any] | None) -> Hook:
     """`guards` is `None` where they cannot be seen."""
-    context = arguments.get("tool_context") or arguments.get("callback_context") or arguments["invocation_context"]
+    kind = HOOKS[name]
+    context = arguments[kind.context]
     run = Run.of(context.session, context.invocation_id)
     run.subscribers = subscribers
     if not run.has_begun:
-        invocation = arguments.get("invocation_context") or adk.invocation_of(context)
+        invocation = context if kind.context == "invocation_context" else adk.invocation_of(context)
         root = invocation and (invocation.agent or _roots.get(invocation.plugin_manager, lambda: None)())
         run.meet(root, guards or [])
-    hook = HOOKS[name](run, guards is not None)
-    if name == "before_tool_callback":
-        # Without this, nothing would stand between the call and the tool.
-        await hook.begin(**arguments)
-    elif not await unless_broken(hook.begin(**arguments)):
-        return None
-    if "invocation_context" not in arguments:
+    hook = kind(run, guards is not None)
+    if kind.context != "invocation_context":
         _last_hook.set((name, hook))
     return hook
 
 
-async def unless_broken(observing: Awaitable[None]) -> bool:
+def _survive(error: Exception) -> bool:
     """A surprise in what ADK passes must not fail the agent. Only a refusal to go on unrecorded does."""
-    try:
-        await observing
-    except LedgerError:
-        raise
-    except Exception as error:
-        adk.logger.debug("the decision ledger failed to observe a hook", exc_info=True)
-        adk.note_limit(f"failed to observe a hook, and may have missed a decision ({type(error).__name__})")
+    if isinstance(error, LedgerError):
         return False
+    adk.logger.debug("the decision ledger failed to observe a hook", exc_info=error)
+    adk.note_limit(f"failed to observe a hook, and may have missed a decision ({type(error).__name__})")
     return True
 
 
-async def _report(hook: Hook, ruling: Ruling) -> None:
-    await unless_broken(hook.guard_ran(ruling))
+async def unless_broken(recording: Awaitable[None]) -> None:
+    try:
+        await recording
+    except Exception as error:
+        if not _survive(error):
+            raise
+
+
+def _report(hook: Hook, ruling: Ruling) -> Awaitable[None]:
+    return unless_broken(hook.guard_ran(ruling))
+
+
+def _stand_in(plugin: Any, name: str, hook: Hook) -> Any:
+    is_watched = type(plugin) not in SUBSCRIBER_TYPES and (type(hook) is BeforeTool or implements(plugin, name))
+    return _Proxy(plugin, name, hook) if is_watched else plugin
 
 
 class _Proxy:
     """Stands in for a plugin in ADK's loop, for one hook."""
 
     def __init__(self, plugin: Any, name: str, hook: Hook) -> None:
-        self.name, self._plugin, self._hook, self._method = plugin.name, plugin, hook, getattr(plugin, name)
+        method = getattr(plugin, name)
+
+        def watched(**arguments: Any) -> Any:
+            call = functools.partial(method, **arguments)
+            return watch(plugin, "plugin", method, call, functools.partial(_report, hook))
+
+        self.name = plugin.name
+        setattr(self, name, watched)
         _builtin_guards.prepare(plugin)
-
-    def __getattr__(self, name: str) -> Any:
-        return self._run if name in HOOKS else getattr(self._plugin, name)
-
-    def _run(self, **arguments: Any) -> Any:
-        call, report = functools.partial(self._method, **arguments), functools.partial(_report, self._hook)
-        return watch(self._plugin, "plugin", self._method, call, report)
 
 
 def _callback_tap(name: str, original: property) -> property:

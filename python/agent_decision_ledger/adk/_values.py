@@ -2,9 +2,13 @@
 
 from typing import Any
 
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+
 
 def snapshot(value: Any, depth: int = 32) -> Any:
     """Copies the containers and shares the rest, so a long string costs nothing and no foreign code runs."""
+    if type(value) is dict and _SCALARS.issuperset(map(type, value.values())):
+        return value.copy()
     copies: dict[int, Any] = {}
 
     def copy(value: Any, depth: int) -> Any:
