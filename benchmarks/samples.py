@@ -4,7 +4,9 @@ import random
 import uuid
 from typing import Any
 
-WORDS = ["the", "customer", "asked", "about", "a", "refund", "for", "order", "that", "arrived", "damaged", "and", "wants", "it", "sent", "to", "new", "address", "before", "friday", "I", "will", "check", "account", "balance", "first", "then", "look", "up", "ticket", "history", "policy", "allows", "this", "within", "thirty", "days", "of", "delivery"]
+PROSE = """the customer asked about a refund for order that arrived damaged and wants it sent to new address before
+friday I will check account balance first then look up ticket history policy allows this within thirty days"""
+WORDS = PROSE.split()
 TOOLS = ["read_ticket", "send_email", "issue_refund", "search_orders", "update_address", "get_balance", "create_note"]
 
 

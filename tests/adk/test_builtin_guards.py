@@ -42,14 +42,14 @@ def armor(verdict, template="prompt", **config):
     ("template", "words", "stage"),
     [
         ("prompt", "blocked", "model_input"),
-        ("response", "refused", None),
+        ("response", "refused", "model_output"),
         ("tool_output", "call blocked", "tool_output"),
     ],
 )
 async def test_model_armor_names_its_template_and_filters(w, story, verdict, reason, template, words, stage):
     await w.run(agent(reply(text("paying"), call("pay", amount=5)), tools=[w.pay]), armor(verdict, template))
     found = story()
-    entry = found.blocked if stage else found.refused
+    entry = found[words.split()[-1]][-1]
     assert (found.words, entry.get("stage")) == (words, stage)
     assert (entry["policy"]["rule"], entry["policy"]["basis"]) == (f"{TEMPLATE}: {reason}", "observed")
 

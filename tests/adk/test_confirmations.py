@@ -2,6 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pydantic
 import pytest
 from agent_decision_ledger.adk import _run
 from google.adk.tools import FunctionTool
@@ -139,3 +140,24 @@ async def test_a_workflows_steps_are_rebuilt_from_the_session(w, story):
     await w.send(answer(request.id, request.name, {"confirmed": True}))
     steps = [(entry["tool"], entry["step"]) for entry in story().entries if entry.get("decision")]
     assert steps == [("look", 1), ("pay", 2), ("pay", 2), ("pay", 2), ("done", 3)]
+
+
+@pytest.mark.usefixtures("adk_2")
+async def test_an_approval_inside_a_workflow_that_is_a_tool_is_linked(w, story):
+    from google.adk.workflow import Workflow
+
+    class Order(pydantic.BaseModel):
+        amount: int
+
+    gated = FunctionTool(w.pay, require_confirmation=True)
+    flow = Workflow(name="flow", description="Pays.", input_schema=Order, edges=[("START", gated)])
+    await w.run(agent(call("flow", amount=5), tools=[flow]), resumable=True)
+    (request,) = w.truth.calls("adk_request_input")
+    await w.send(answer(request.id, request.name, {"confirmed": True}))
+    found = story()
+    assert w.truth.ran == [("pay", {"amount": 5})]
+    assert found.words == "call ask yes call call"
+    assert {(e["confirmation_id"], e["step"]) for e in (found.ask, found.yes, found.call)} == {
+        (found.ask["confirmation_id"], 2)
+    }
+    assert [outcome["status"] for outcome in found["outcome"]] == ["pending", "returned", "returned"]

@@ -107,9 +107,10 @@ from google.adk.agents import LlmAgent
 from google.adk.plugins.plugin_manager import PluginManager
 
 # ADK still works, and neither tap finds what it expects.
-for name, method in list(vars(PluginManager).items()):
-    if name.startswith("run_"):
-        setattr(PluginManager, name, functools.partialmethod(method))
+moved = {name: method for name, method in vars(PluginManager).items() if name.startswith("run_")}
+for name in moved:
+    delattr(PluginManager, name)
+PluginManager.__getattr__ = lambda manager, name: functools.partial(moved[name], manager)
 for name, getter in list(vars(LlmAgent).items()):
     if name.endswith("_callbacks"):
         setattr(LlmAgent, name, type("Getter", (), {"__get__": lambda _, agent, cls, get=getter.fget: get(agent)})())

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import pickle
 
 import pydantic
@@ -11,13 +12,13 @@ from google.adk.agents import ParallelAgent
 from google.adk.agents.live_request_queue import LiveRequestQueue
 from google.adk.code_executors import BuiltInCodeExecutor, UnsafeLocalCodeExecutor
 from google.adk.events import Event
-from google.adk.tools import AgentTool, FunctionTool
+from google.adk.tools import AgentTool, BaseTool, FunctionTool
 from google.genai import types
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-from support.adk import agent, call, content, reply, text, thought
+from support.adk import agent, call, content, guard, reply, text, thought
 from support.ledgers import holds
 from support.scenarios import SCENARIOS
 
@@ -236,3 +237,26 @@ async def test_entries_and_the_tools_span_name_each_other(w, story):
             f"{span.context.trace_id:032x}",
             f"{span.context.span_id:016x}",
         )
+
+
+async def test_a_guards_answer_does_not_bring_unwanted_rationale_back(world_with, story, directory):
+    w = world_with(record_model_rationale=False)
+    drop_calls = guard(after_model=lambda llm_response, **_: reply(llm_response.content.parts[0]))
+    await w.run(agent(reply(thought("private musing"), call("pay", amount=1)), tools=[w.pay]), drop_calls)
+    assert story().words == "refused"
+    assert not holds(directory, "musing")
+
+
+async def test_a_method_that_an_instrumentation_replaced_is_still_seen(w, story):
+    class Traced(BaseTool):
+        async def answer(self, *, args, tool_context):
+            return {"by": self.name}
+
+        run_async = functools.partialmethod(answer)
+
+        def _get_declaration(self):
+            return types.FunctionDeclaration(name=self.name)
+
+    await w.run(agent(call("traced"), tools=[Traced(name="traced", description="")]))
+    assert w.truth.events[1].get_function_responses()[0].response == {"by": "traced"}
+    assert story().call["evidence"] == "dispatched"

@@ -56,11 +56,11 @@ class Call:
         invocation = adk.invocation_of(context)
         self._agent = invocation and invocation.agent
         # ADK calls the agent of a workflow's tool node "unknown".
-        path = getattr(context, "node_path", None)
-        self._is_node = bool(path) and not adk.is_a(self._agent, "LlmAgent")
-        self._key: str = _history.node_key(path) if path and self._is_node else context.function_call_id or ""
+        self._is_node = getattr(getattr(context, "node", None), "__dict__", {}).get("tool") is tool
+        path = context.node_path if self._is_node else None
+        self._key: str = _history.node_key(path) if path else context.function_call_id or ""
         self.fields = {
-            **run.fields(self._agent or run.root, path if self._is_node else context.agent_name),
+            **run.fields(self._agent or run.root, path or context.agent_name),
             "tool": tool.name,
             "call_id": context.function_call_id,
             "attempt_id": new_attempt_id(),

@@ -7,6 +7,7 @@ once, and lists the limit in its `setup` entries.
 import functools
 import logging
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, ParamSpec, TypeVar
 
 from google.adk import __version__ as version
@@ -102,12 +103,19 @@ def wrap(cls: type, name: str, make_wrapper: Callable[[Any], Any]) -> bool:
     original = vars(defining)[name]
     # `functools.wraps` copies attributes, so the mark is the wrapper itself.
     if getattr(original, "_decision_ledger_wrapper", None) is not original:
-        if not hasattr(original, "__code__"):
-            return False
-        wrapper = functools.wraps(original)(make_wrapper(original))
+        wrapper = functools.wraps(original)(make_wrapper(_as_function(original)))
         wrapper._decision_ledger_wrapper = wrapper  # type: ignore[attr-defined]
         setattr(defining, name, wrapper)
     return True
+
+
+def _as_function(method: Any) -> Any:
+    """An instrumentation may have put an object in the method's place, which must be bound as Python binds it."""
+    if type(method) is FunctionType:
+        return method
+    if not hasattr(method, "__get__"):
+        return lambda _, *args, **kwargs: method(*args, **kwargs)
+    return lambda instance, *args, **kwargs: method.__get__(instance, type(instance))(*args, **kwargs)
 
 
 CALLBACKS_UNSEEN = "cannot see an agent's callbacks, so it cannot name one that refuses"

@@ -37,19 +37,12 @@ _in_executor: ContextVar[bool] = ContextVar("decision_ledger_in_executor", defau
 def install(tool: Any) -> None:
     cls = type(tool)
     # Each time, because an instrumentation or a test may have replaced the method since.
-    if not adk.wrap(cls, "run_async", _run_probe):
-        setattr(cls, "run_async", _run_probe(_unbound(vars(adk.owner(cls, "run_async"))["run_async"])))  # noqa: B010
-        _gates[cls] = "dispatch"
+    adk.wrap(cls, "run_async", _run_probe)
     if cls not in _gates:
         _gates[cls] = _install_gate(cls)
     own = getattr(tool, "__dict__", {})
     if "run_async" in own and not isinstance(own["run_async"], _InstanceProbe):
         own["run_async"] = _InstanceProbe(own["run_async"])
-
-
-def _unbound(method: Any) -> Any:
-    """A plain function in place of a method that is some other kind of object."""
-    return lambda tool, **kwargs: (method.__get__(tool) if hasattr(method, "__get__") else method)(**kwargs)
 
 
 def _install_gate(cls: type) -> Gate:

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Credential, Options, authority};
-use crate::format::{Basis, Decision, Entry, Evidence, Hash, Kind, PolicyOutcome, Resolution, Source, Timestamp};
+use crate::format::{
+    Basis, Decision, Entry, Evidence, Hash, Kind, PolicyOutcome, Resolution, Source, Stage, Timestamp,
+};
 
 /// What an adapter knows beside the entry. None of it is stored as it is.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -56,6 +58,8 @@ pub fn confirmation_id(session_id: &str, invocation_id: &str, request_id: &str) 
 /// Fills in whatever the entry lacks. It overrides nothing that the caller stated.
 pub(crate) fn complete(entry: &mut Entry, declared: Option<Declaration>, options: &Options) {
     entry.timestamp.get_or_insert_with(Timestamp::now);
+    // What a guard makes of a model's reply may quote it.
+    entry.answer.take_if(|_| !options.record_model_rationale && entry.stage == Some(Stage::ModelOutput));
     entry.model_rationale.iter_mut().for_each(|rationale| {
         rationale.text.take_if(|text| !options.record_model_rationale || text.raw().is_empty());
     });
