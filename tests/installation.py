@@ -26,10 +26,15 @@ def try_out(source):
     with tempfile.TemporaryDirectory() as folder:
         venv.create(f"{folder}/venv", with_pip=True)
         environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "PYO3"))}
-        environment |= {"PATH": f"{folder}/venv/bin{os.pathsep}{os.environ['PATH']}", "XDG_CONFIG_HOME": f"{folder}/config"}
+        environment |= {
+            "PATH": f"{folder}/venv/bin{os.pathsep}{os.environ['PATH']}",
+            "XDG_CONFIG_HOME": f"{folder}/config",
+        }
 
         def run(*words):
-            return subprocess.run(words, cwd=folder, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+            return subprocess.run(
+                words, cwd=folder, env=environment, check=True, stdout=subprocess.PIPE, text=True
+            ).stdout
 
         run("pip", "install", "--quiet", os.path.abspath(source) if os.path.exists(source) else source)
         run("python", "-c", WITHOUT_A_FRAMEWORK)

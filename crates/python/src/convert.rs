@@ -13,7 +13,7 @@ use serde::{
 };
 use serde_json::{Error, Value};
 
-use crate::values::to_json;
+use crate::values::{members_of, to_json};
 
 /// Reads a struct from a dict. The error names the field, and what it could have been.
 pub fn from_python<T: DeserializeOwned>(object: &Bound<'_, PyAny>) -> PyResult<T> {
@@ -97,8 +97,7 @@ impl<'de> de::Deserializer<'de> for Source<'_> {
             let kind = self.0.get_type().name().map(|name| name.to_string()).unwrap_or_default();
             return Err(de::Error::invalid_type(de::Unexpected::Other(&kind), &"a dict"));
         };
-        let members = dict.copy().map_err(de::Error::custom)?;
-        visitor.visit_map(MapDeserializer::new(members.iter().map(|(key, member)| (Source(key), Source(member)))))
+        visitor.visit_map(MapDeserializer::new(members_of(dict).map(|(key, member)| (Source(key), Source(member)))))
     }
 
     fn deserialize_enum<V: Visitor<'de>>(

@@ -34,6 +34,11 @@ pub fn to_json(object: &Bound<'_, PyAny>) -> Value {
     Walk { ancestors: Vec::new(), room: MAX_BYTES }.value(object)
 }
 
+/// Taken all at once, because converting a member can run Python code, and another thread may then change the dict.
+pub fn members_of<'py>(dict: &Bound<'py, PyDict>) -> impl Iterator<Item = (Bound<'py, PyAny>, Bound<'py, PyAny>)> {
+    dict.iter().collect::<Vec<_>>().into_iter()
+}
+
 struct Walk {
     ancestors: Vec<usize>,
     room: usize,
@@ -73,8 +78,7 @@ impl Walk {
 
     fn composite(&mut self, object: &Bound<'_, PyAny>) -> PyResult<Value> {
         if let Ok(dict) = object.cast::<PyDict>() {
-            // A copy, because converting a member can run Python code, and another thread may then change the dict.
-            Ok(self.members(dict.copy()?.iter()))
+            Ok(self.members(members_of(dict)))
         } else if let Ok(list) = object.cast::<PyList>() {
             Ok(self.items(list.iter()).into())
         } else if let Ok(tuple) = object.cast::<PyTuple>() {

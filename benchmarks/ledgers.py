@@ -1,0 +1,38 @@
+"""Seeded ledgers to read, and the command that reads them."""
+
+import functools
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from .measure import Contender, seconds
+
+COMMAND = Path(shutil.which("decision-ledger") or "decision-ledger")
+LARGE = int(os.environ.get("BENCHMARK_ENTRIES", 10_000_000))
+
+
+@functools.cache
+def synthetic(scratch: Path, entries: int, streams: int) -> Path:
+    directory = scratch / f"ledger-{entries}-{streams}"
+    quietly(COMMAND.resolve().parent / "examples/synthetic", directory, entries, streams)
+    return directory
+
+
+def a_session(ledger: Path) -> str:
+    """One from the middle of the ledger."""
+    segments = sorted(ledger.glob("*/*.jsonl"))
+    with segments[len(segments) // 2].open() as lines:
+        return next(session for line in lines if (session := json.loads(line).get("session_id")))
+
+
+def quietly(*words: object) -> None:
+    """Exit 1 is an answer, such as `check` gives for its findings."""
+    done = subprocess.run([str(word) for word in words], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=False)
+    if done.returncode > 1:
+        raise RuntimeError(done.stderr.decode())
+
+
+def command(ledger: Path, *words: object) -> Contender:
+    return lambda: seconds(lambda: quietly(COMMAND, *words, "--ledger", ledger))

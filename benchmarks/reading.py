@@ -1,0 +1,73 @@
+"""The whole command, beside the tools that people would otherwise use on the same files. The page cache is warm."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import duckdb
+from acgs_lite.audit import AuditLog, JSONLAuditBackend
+
+from . import homemade, recording
+from .ledgers import LARGE, a_session, command, quietly, synthetic
+from .measure import Contender, Ratio, medians, seconds
+from .samples import decisions
+
+
+def verifying(scratch: Path) -> Iterator[Ratio]:
+    """Each verifies its own log of the same decisions."""
+    entries, counts = decisions(50_000), {"ours": 1_000_000, "chain": 1_000_000, "acgs": 50_000}
+    logs = {
+        "ours": recording.ours(durability="write"),
+        "chain": recording.homemade(sync=False),
+        "acgs": recording.acgs(sync=False),
+    }
+    for name, log in logs.items():
+        (scratch / name).mkdir()
+        record, close = log(scratch / name)
+        for number in range(counts[name]):
+            record(entries[number % len(entries)])
+        close()
+    contenders = {
+        "ours": command(scratch / "ours", "verify"),
+        "chain": lambda: seconds(lambda: homemade.verify(scratch / "chain/log")),
+        "acgs": lambda: seconds(lambda: AuditLog.from_backend(JSONLAuditBackend(scratch / "acgs/log"))),
+    }
+    cost = {name: took / counts[name] * 1e6 for name, took in medians(contenders, 5).items()}
+    yield Ratio("`verify`, for each entry", "home-made chain", cost["ours"], cost["chain"], "µs", 2)
+    yield Ratio("`verify`, for each entry", "acgs-lite", cost["ours"], cost["acgs"], "µs", 30)
+    for name in logs:
+        shutil.rmtree(scratch / name)
+
+
+def in_duckdb(ledger: Path, query: str) -> Contender:
+    """It is told the columns that it needs, which spares it from inferring a schema."""
+    columns = "{session_id: 'text', decision: 'text', tool: 'text', policy: 'struct(rule text)'}"
+    source = f"read_ndjson('{ledger}/*/*.jsonl', columns={columns})"
+    return lambda: seconds(lambda: duckdb.connect().execute(query.format(source=source)).fetchall())
+
+
+def run(scratch: Path) -> Iterator[Ratio]:
+    yield from verifying(scratch)
+
+    ledger = synthetic(scratch, LARGE, 16)
+    session, size = a_session(ledger), f"{LARGE:,} entries"
+    contenders = {
+        "show": command(ledger, "show", session),
+        "find": command(ledger, "find", "--session", session),
+        "rg": lambda: seconds(lambda: quietly("rg", "-F", session, ledger)),
+        "duckdb": in_duckdb(ledger, f"select * from {{source}} where session_id = '{session}'"),
+    }
+    cost = medians(contenders, 3)
+    for name in ("show", "find"):
+        yield Ratio(f"`{name}` of a session, {size}", "`rg -F`", cost[name], cost["rg"], "s", 1 / 1.5)
+        yield Ratio(f"`{name}` of a session, {size}", "DuckDB", cost[name], cost["duckdb"], "s", 10)
+
+    group_by = "select tool, policy.rule, count(*) from {source} where decision = 'tool_refused' group by all"
+    contenders = {
+        "check": command(ledger, "check"),
+        "report": command(ledger, "report"),
+        "duckdb": in_duckdb(ledger, group_by),
+    }
+    cost = medians(contenders, 3)
+    for name in ("check", "report"):
+        yield Ratio(f"`{name}`, {size}", "DuckDB's group-by", cost[name], cost["duckdb"], "s", 2)
