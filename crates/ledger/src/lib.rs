@@ -31,7 +31,7 @@ mod write;
 
 pub use decision_ledger_format as format;
 pub use error::{Error, Result};
-pub use mask::{MASKED, Masking};
+pub use mask::{MASKED, Masking, RESERVED_KEY};
 pub use read::*;
 pub use record::*;
 

@@ -147,11 +147,16 @@ impl Walk {
     fn members<'py>(&mut self, members: impl Iterator<Item = (Bound<'py, PyAny>, Bound<'py, PyAny>)>) -> Value {
         let mut converted = Map::with_capacity(members.size_hint().0.min(1024));
         for (key, member) in members {
+            // One argument that is too large does not take the others out of the record.
+            if self.ancestors.len() == 1 && converted.len() < 64 {
+                self.room = self.room.max(64 << 10);
+            }
             if self.room == 0 {
                 converted.insert("[too large]".into(), Value::Null);
                 break;
             }
             let key = match self.value(&key) {
+                Value::String(key) if key == decision_ledger::RESERVED_KEY => format!("{key} #{}", converted.len()),
                 Value::String(key) => key,
                 other => other.to_string(),
             };

@@ -14,12 +14,16 @@ use crate::{Error, Result};
 
 /// Stands in for a secret.
 pub const MASKED: &str = "[masked]";
+/// `serde_json` reads an object with this key as something else, or not at all, so no stored object has it.
+pub const RESERVED_KEY: &str = "$serde_json::private::RawValue";
 /// Deeper values are left out, so that every JSON parser can read the line.
 const MAX_DEPTH: usize = 64;
 const MAX_PATHS: usize = 32;
 const MAX_LEARNT: usize = 16;
 /// A shorter value would match too much that is not the secret.
 const MIN_SECRET_BYTES: usize = 4;
+/// Parsed JSON can take fifty times the memory of its text. Longer text is masked as any other.
+const MAX_JSON_TEXT_BYTES: usize = 2 << 20;
 
 /// What to mask beyond the built-in names and shapes.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -98,6 +102,11 @@ pub(crate) struct Pass<'a> {
 }
 
 impl Pass<'_> {
+    /// Whether this pass has learnt a secret that the session did not know.
+    pub(crate) fn has_news(&self) -> bool {
+        self.learnt.iter().any(|secret| !self.known.learnt.contains(secret))
+    }
+
     pub(crate) fn arguments(&mut self, field: &'static str, value: &mut Value) {
         self.in_arguments = true;
         self.value(field, value);
@@ -119,6 +128,7 @@ impl Pass<'_> {
             shapes::find_shapes(text, &mut found);
         }
         find_exact(text, &self.known.handled, &mut found);
+        found.retain(|range| text.get(range.clone()) != Some(MASKED));
         if replace(text, found) {
             self.note(&Path::Field(field));
         }
@@ -127,7 +137,10 @@ impl Pass<'_> {
     fn note(&mut self, path: &Path<'_>) {
         self.count += 1;
         if self.paths.len() < MAX_PATHS {
-            self.paths.push(path.to_string());
+            let path = path.to_string();
+            if !self.paths.contains(&path) {
+                self.paths.push(path);
+            }
         }
     }
 
@@ -171,7 +184,7 @@ impl Pass<'_> {
     }
 
     fn walk_object(&mut self, members: &mut Map<String, Value>, secrecy: Secrecy, path: &Path<'_>, depth: usize) {
-        if members.keys().any(|key| !self.find_secrets(key).is_empty()) {
+        if members.keys().any(|key| key == RESERVED_KEY || !self.find_secrets(key).is_empty()) {
             self.mask_keys(members, path);
         }
         // `{"name": "password", "value": …}`
@@ -189,7 +202,7 @@ impl Pass<'_> {
         self.note(path);
         for (index, (mut key, member)) in std::mem::take(members).into_iter().enumerate() {
             let found = self.find_secrets(&key);
-            if replace(&mut key, found) {
+            if replace(&mut key, found) || key == RESERVED_KEY {
                 let _ = write!(key, " #{index}");
             }
             members.insert(key, member);
@@ -206,9 +219,8 @@ impl Pass<'_> {
 
     /// JSON inside a string is masked as JSON. It is written anew only if it held a secret.
     fn mask_json_text(&mut self, text: &mut String, depth: usize) -> bool {
-        let Some(Ok(mut inner)) = text.trim_start().starts_with(['{', '[']).then(|| serde_json::from_str(text)) else {
-            return false;
-        };
+        let may_be_json = text.len() <= MAX_JSON_TEXT_BYTES && text.trim_start().starts_with(['{', '[']);
+        let Some(Ok(mut inner)) = may_be_json.then(|| serde_json::from_str(text)) else { return false };
         let (count, paths) = (self.count, self.paths.len());
         self.walk(&mut inner, Secrecy::Ordinary, &Path::Field(""), depth + 1);
         self.paths.truncate(paths);

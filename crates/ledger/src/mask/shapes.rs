@@ -13,7 +13,7 @@ use super::names::{Names, Secrecy};
 const SHAPES: &[&str] = &[
     r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z ]*-----|\z)",
     r"PRIVATE\+KEY\+[!-~]+",
-    r"\beyJ[\w-]{8,}\.[\w-]{2,}\.[\w.-]*",
+    r"(?:\b|\\[nrt]|%[[:xdigit:]]{2})(eyJ[\w-]{8,}\.[\w-]{2,}\.[\w.-]*)",
     // A token has a digit or a symbol, or is long: "bearer bonds" and "the bearer thereof" are prose.
     r"\b(?i:bearer)(?: +|%20)([\w.~+/-]{20,}=*|[\w.~+/-]*[0-9_][\w.~+/-]{4,}=*|[\w.~+/-]{4,}[0-9_][\w.~+/-]*=*)",
     r#"://[^\s/:@"']*:([^\s/"']+)@"#,
@@ -21,9 +21,13 @@ const SHAPES: &[&str] = &[
     r#"--(?:password|api-key|token|secret) +['"]?([^\s'"-][^\s'"]*)"#,
     r#"[?&](?i:sig|signature|x-amz-signature|x-goog-signature)=([^\s&#"']{8,})"#,
     r"[?&](?:key|code)=([\w%.~/+-]{20,})",
+    r"(?i:password|secret|api_?key|(?:access|refresh|id|auth)_?token)%3[dD]([\w%.~/+-]{4,})",
+    r"<[\w:-]*(?i:password|secret|(?:api|access|secret)_?key|(?:access|refresh|session|auth)_?token)>([^<]+)</",
     r"hooks\.slack\.com/services/([\w/]+)",
     concat!(
-        r"\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{30,}|ya29\.[\w.-]{10,}|GOCSPX-[\w-]{10,}|1//0[\w-]{20,}",
+        // In encoded text, `\n` or `%20` may be all that comes before a word.
+        r"(?:\b|\\[nrt]|%[[:xdigit:]]{2})",
+        r"((?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{30,}|ya29\.[\w.-]{10,}|GOCSPX-[\w-]{10,}|1//0[\w-]{20,}",
         r"|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|xox[abeoprs]-[\w-]{10,}|xapp-[\w-]{10,}",
         r"|sk-(?:ant|proj|svcacct|admin|or|live|test)-[\w-]{10,}|sk-[A-Za-z0-9]{20,}|[sr]k_(?:live|test)_\w{10,}",
         r"|whsec_\w{16,}|SG\.[\w-]{16,}\.[\w-]{16,}|hf_[A-Za-z0-9]{30,}|npm_[A-Za-z0-9]{30,}|pypi-AgE[\w-]{20,})",
@@ -35,10 +39,10 @@ const SECRET_ASSIGNMENT: &str = concat!(
     r"(?i:pass|pwd|secret|token|key|auth|credential|cookie|jwt|bearer|cv[vc]|verifier|assertion|\bpin|otp)",
     r#"[\w.-]*\\*["']?[ \t]*[:=]"#,
 );
-const ANY_ASSIGNMENT: &str = r#"([A-Za-z][\w.-]*)\\*["']?[ \t]*[:=]"#;
+const ANY_ASSIGNMENT: &str = r#"([A-Za-z][\w.-]*)\\*["']?[ \t]*(?:=>|:=|[:=])"#;
 /// What follows an assignment: text in quotes, perhaps escaped ones, or one word after an optional HTTP scheme.
 const ASSIGNED: &str = concat!(
-    r#"\A[ \t]*(?:"((?:[^"\\]|\\.)*)|\\+"([^"\\]*)|'([^']*)"#,
+    r#"\A[ \t]*(?:b?"((?:[^"\\]|\\.)*)|\\+"([^"\\]*)|b?'([^']*)"#,
     r#"|(?:(?i:basic|bearer|token|digest|apikey) +)?([^\s"'&,;=\[{(<][^\s"'&,;})]*))"#,
 );
 

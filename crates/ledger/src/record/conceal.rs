@@ -64,9 +64,16 @@ pub(crate) fn conceal(
     masker: &Masker,
     known: &Secrets,
 ) -> Vec<String> {
-    let mut pass = masker.start(known);
-    let masking = AssertUnwindSafe(|| mask(entry, handed, result, &mut pass));
-    if catch_unwind(masking).is_err() {
+    or_withhold(entry, result, masker.start(known), |entry, result, pass| mask_and_digest(entry, handed, result, pass))
+}
+
+fn or_withhold(
+    entry: &mut Entry,
+    result: &mut Option<Value>,
+    mut pass: Pass<'_>,
+    mask: impl FnOnce(&mut Entry, &mut Option<Value>, &mut Pass<'_>),
+) -> Vec<String> {
+    if catch_unwind(AssertUnwindSafe(|| mask(entry, result, &mut pass))).is_err() {
         *result = None;
         entry.policy.iter_mut().for_each(|policy| policy.rule = None);
         for (name, field) in free_fields(entry) {
@@ -81,11 +88,24 @@ pub(crate) fn conceal(
     pass.learnt
 }
 
-fn mask(entry: &mut Entry, mut handed: Option<Value>, result: &mut Option<Value>, pass: &mut Pass<'_>) {
+fn mask_and_digest(entry: &mut Entry, mut handed: Option<Value>, result: &mut Option<Value>, pass: &mut Pass<'_>) {
+    mask(entry, &mut handed, result, pass);
+    // A secret may have been quoted before the field that gave it away.
+    if pass.has_news() {
+        mask(entry, &mut handed, result, pass);
+    }
+    entry.args_digest = handed.as_ref().or(entry.args.as_ref()).map(|args| digest(args).0);
+    if let Some((digest, size)) = result.as_ref().map(digest) {
+        entry.result = Some(ResultDigest { digest, size });
+    }
+}
+
+fn mask(entry: &mut Entry, handed: &mut Option<Value>, result: &mut Option<Value>, pass: &mut Pass<'_>) {
+    let listed = std::mem::take(&mut pass.paths);
     // These two are not stored, so what is masked in them is not listed.
     handed.iter_mut().for_each(|handed| pass.arguments("args", handed));
     result.iter_mut().for_each(|result| pass.value("result", result));
-    pass.paths.clear();
+    pass.paths = listed;
     for (name, field) in free_fields(entry) {
         match field {
             Free::Arguments(value) => pass.arguments(name, value),
@@ -99,8 +119,28 @@ fn mask(entry: &mut Entry, mut handed: Option<Value>, result: &mut Option<Value>
     if let Some(principal) = entry.authority.as_mut().and_then(|authority| authority.principal.as_mut()) {
         pass.label("authority.principal", principal);
     }
-    entry.args_digest = handed.as_ref().or(entry.args.as_ref()).map(|args| digest(args).0);
-    if let Some((digest, size)) = result.as_ref().map(digest) {
-        entry.result = Some(ResultDigest { digest, size });
+    if let Some(tool) = &mut entry.tool {
+        pass.label("tool", tool);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::format::{Decision, Rationale};
+
+    #[test]
+    fn when_masking_fails_the_values_are_withheld_and_the_entry_is_kept() {
+        let mut entry = Entry::about_call(Decision::ToolCall, "login", json!({"password": "hunter22"}));
+        entry.model_rationale = Some(Rationale::said("I will use hunter22"));
+        let (masker, known) = (Masker::new(&Default::default()).unwrap(), Secrets::default());
+        let mut result = Some(json!("hunter22"));
+        or_withhold(&mut entry, &mut result, masker.start(&known), |_, _, _| panic!("a fault in masking"));
+
+        assert!(!serde_json::to_string(&entry).unwrap().contains("hunter22") && result.is_none());
+        assert_eq!((entry.tool.as_deref(), entry.decision), (Some("login"), Some(Decision::ToolCall)));
+        assert_eq!(entry.masked, ["args", "model_rationale.text"]);
     }
 }
