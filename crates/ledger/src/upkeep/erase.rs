@@ -1,6 +1,9 @@
 //! Finds the entries that concern a person.
 
-use std::{collections::HashSet, ops::ControlFlow};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    ops::ControlFlow,
+};
 
 use regex::{Regex, RegexBuilder, bytes};
 use serde_json::Value;
@@ -48,19 +51,19 @@ impl Matcher {
         if subject.text().trim().is_empty() {
             return Err(Error::Usage("say what to erase: the text is empty".into()));
         }
-        if let Subject::User(id) | Subject::Session(id) = &mut subject {
-            crate::record::cut_label(id);
+        match &mut subject {
+            Subject::User(id) | Subject::Session(id) => _ = crate::record::cut_label(id),
+            Subject::Value(text) => *text = text.trim().into(),
         }
         let text = subject.text();
         let too_long = |_| Error::Usage("the text to erase is too long; give a part that only it has".into());
-        let in_json = Value::from(text).to_string();
-        let in_bytes = regex::escape(&in_json[1..in_json.len() - 1]);
+        let spelt: String = text.chars().map(spellings).collect();
         // Scripts without spaces have no word edges to ask for. `\n` and `%20` may precede a word in encoded text.
         let edge = |c: Option<char>, pattern| if c.is_some_and(|c| c.is_ascii_alphanumeric()) { pattern } else { "" };
-        let before = edge(text.chars().next(), r"(?:^|[^a-z0-9]|\\[nrt]|%[0-9a-f]{2})");
-        let as_words = format!("{before}{}{}", regex::escape(text), edge(text.chars().last(), "(?:$|[^a-z0-9])"));
+        let before = edge(text.chars().next(), r"(?:^|[^a-z0-9]|\\[nrt]|\\u[0-9a-f]{4}|%[0-9a-f]{2})");
+        let as_words = format!("{before}{spelt}{}", edge(text.chars().last(), "(?:$|[^a-z0-9])"));
         Ok(Self {
-            in_bytes: bytes::RegexBuilder::new(&in_bytes).case_insensitive(true).build().map_err(too_long)?,
+            in_bytes: bytes::RegexBuilder::new(&spelt).case_insensitive(true).build().map_err(too_long)?,
             as_words: RegexBuilder::new(&as_words).case_insensitive(true).build().map_err(too_long)?,
             subject,
         })
@@ -99,16 +102,37 @@ impl Matcher {
             Value::Number(number) => self.as_words.is_match(&number.to_string()),
             Value::Array(items) => items.iter().any(|item| self.is_in(item, in_keys)),
             Value::Object(members) => members.iter().any(|(key, member)| {
-                (in_keys && self.as_words.is_match(key)) || self.is_in(member, in_keys || key == "response_payload")
+                (in_keys && self.as_words.is_match(key))
+                    || self.is_in(member, in_keys || matches!(key.as_str(), "response_payload" | "terms"))
             }),
             Value::Null | Value::Bool(_) => false,
         }
     }
 
-    fn is_in_head(&self, entry: &Entry) -> bool {
-        let rule = entry.policy.as_ref().and_then(|policy| policy.rule.as_deref());
-        rule.is_some_and(|rule| self.as_words.is_match(rule))
+    /// Whether the text is in a name that the application gave to a rule, a guard or a tool.
+    fn is_in_head(&self, line: &Line<'_>) -> bool {
+        let Ok(head) = serde_json::from_slice::<Entry>(&line.without_content()) else { return false };
+        let in_policy = head.policy.iter().flat_map(|p| [&p.rule, &p.by, &p.location, &p.revision]);
+        let names = in_policy.chain([&head.tool, &head.replaced_by]).flatten();
+        names.chain(head.checks.iter().flatten().map(|check| &check.by)).any(|name| self.as_words.is_match(name))
     }
+}
+
+/// A pattern for a character as it is, and as JSON inside a string or a URL would spell it.
+fn spellings(c: char) -> String {
+    if c.is_ascii_alphanumeric() {
+        return c.into();
+    }
+    let mut forms = vec![format!(r"\\*{}", regex::escape(&c.to_string()))];
+    for c in BTreeSet::from_iter(c.to_lowercase().chain(c.to_uppercase()).filter(|c| !c.is_ascii()).chain([c])) {
+        forms.push(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!(r"\\+u{unit:04x}")).collect());
+        forms.push(c.to_string().bytes().map(|byte| format!("%{byte:02x}")).collect());
+    }
+    if c.is_whitespace() {
+        return format!(r"(?:{}|\s|\+|\\+[nrt])+", forms.join("|"));
+    }
+    forms.extend(c.is_control().then(|| r"\\+[bf]".into()));
+    format!("(?:{})", forms.join("|"))
 }
 
 #[derive(Default)]
@@ -130,13 +154,17 @@ pub fn plan_erasure(snapshot: &Snapshot, trust: &Trust, subject: Subject) -> Res
             let line = Line::split(raw.bytes);
             if let Some(line) = line.as_ref().ok().filter(|line| permit.allows_blank(line.seq)) {
                 found.unfinished.extend((line.check_content() != Content::Blank).then_some(line.seq));
+                found.beyond_reach += u64::from(matcher.may_match(line.head()) && matcher.is_in_head(line));
             } else if matcher.may_match(raw.bytes) {
                 let Ok((line, entry)) = line.and_then(|line| Ok((line, line.entry()?))) else {
                     found.beyond_reach += 1;
                     continue;
                 };
-                found.beyond_reach += u64::from(matcher.is_in_head(&entry));
+                found.beyond_reach += u64::from(matcher.is_in_head(&line));
                 if matcher.matches(&line, &entry) {
+                    if line.check_content() == Content::Altered {
+                        log::warn!("entry {} of stream {} was altered; erasing it hides that", line.seq, line.stream);
+                    }
                     found.matches.push((line.seq, entry.session_id, entry.attempt_id));
                 } else {
                     let by_value = matches!(matcher.subject, Subject::Value(_));
@@ -144,7 +172,7 @@ pub fn plan_erasure(snapshot: &Snapshot, trust: &Trust, subject: Subject) -> Res
                 }
             }
         }
-        let torn = block.torn().filter(|torn| matcher.may_match(torn.bytes) && !block.stream.is_live());
+        let torn = block.torn().filter(|torn| matcher.may_match(torn.bytes) && block.stream.is_finished());
         Found { torn: torn.map(|torn| (torn.offset, torn.bytes.len())), ..found }
     };
     let (mut plan, mut attempts) = (Plan::new(snapshot.clone(), ErasureReason::Request), HashSet::new());
@@ -175,10 +203,15 @@ fn add_outcomes(plan: &mut Plan, snapshot: &Snapshot, attempts: &HashSet<String>
         let outcomes = block.lines_with(&needle).filter_map(|line| block.entry(line).ok()).filter(|e| !e.is_erased());
         outcomes.filter(|e| e.attempt_id.as_ref().is_some_and(|id| attempts.contains(id))).map(|e| e.seq).collect()
     };
-    let streams: Vec<_> = snapshot.streams.iter().filter(|stream| plan.blank.contains_key(&stream.name)).collect();
-    scan(streams, search, |stream, _, outcomes| {
-        let runs = plan.blank.entry(stream.name.clone()).or_default();
-        outcomes.into_iter().for_each(|seq| runs.insert(seq));
+    // A call's outcome is in a later stream if the writer was closed in between.
+    let mut found = BTreeMap::<&String, Vec<u64>>::new();
+    scan(snapshot.streams.iter().filter(|_| !attempts.is_empty()), search, |stream, _, outcomes| {
+        found.entry(&stream.name).or_default().extend(outcomes);
         ControlFlow::Continue(())
-    })
+    })?;
+    for (stream, outcomes) in found.into_iter().filter(|(_, outcomes)| !outcomes.is_empty()) {
+        let runs = plan.blank.entry(stream.clone()).or_default();
+        *runs = runs.iter().chain(outcomes).collect();
+    }
+    Ok(())
 }

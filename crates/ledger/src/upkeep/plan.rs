@@ -31,9 +31,18 @@ impl Runs {
     pub fn insert(&mut self, seq: u64) {
         let at = self.0.partition_point(|&(_, last)| last.saturating_add(1) < seq);
         match self.0.get_mut(at) {
-            Some((first, last)) if *first <= seq => *last = seq.max(*last),
+            Some((first, last)) if *first <= seq.saturating_add(1) => {
+                (*first, *last) = (seq.min(*first), seq.max(*last));
+                if self.0.get(at + 1).is_some_and(|next| next.0 - 1 == self.0[at].1) {
+                    self.0[at].1 = self.0.remove(at + 1).1;
+                }
+            }
             _ => self.0.insert(at, (seq, seq)),
         }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = u64> {
+        self.0.iter().flat_map(|&(first, last)| first..=last)
     }
 
     pub fn contains(&self, seq: u64) -> bool {
@@ -53,6 +62,15 @@ impl Runs {
         let erasure = move |ranges: &[_]| Some(Erasure { reason, stream: stream.into(), ranges: ranges.into() });
         let entry = move |ranges| Entry { kind: Kind::Erasure, erasure: erasure(ranges), ..Entry::default() };
         self.0.chunks(RANGES_PER_ENTRY).map(entry)
+    }
+}
+
+impl FromIterator<u64> for Runs {
+    fn from_iter<I: IntoIterator<Item = u64>>(numbers: I) -> Self {
+        let (mut sorted, mut runs) = (Vec::from_iter(numbers), Self::default());
+        sorted.sort_unstable();
+        sorted.into_iter().for_each(|seq| runs.insert(seq));
+        runs
     }
 }
 

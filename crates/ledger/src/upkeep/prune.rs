@@ -26,12 +26,6 @@ struct Aged {
 
 /// Plans to remove what was recorded before `before`. `erasure` and `prune` entries always stay.
 pub fn plan_prune(snapshot: &Snapshot, trust: &Trust, before: Timestamp) -> Result<Plan> {
-    // Asked before the files are measured: a writer that is dead now has written its last.
-    let live: Vec<_> = snapshot.streams.iter().filter(|stream| stream.is_live()).map(|stream| &stream.name).collect();
-    let is_finished = |stream: &StoredStream| {
-        let now = || StoredStream::open(&stream.directory).ok().flatten();
-        !live.contains(&&stream.name) && now().is_some_and(|now| now.segments == stream.segments)
-    };
     let (verification, upkeep) = (verify(snapshot, trust, |_| true, |_| {})?, Upkeep::read(snapshot, trust)?);
     let mut plan = Plan::new(snapshot.clone(), ErasureReason::Retention);
     for stream in snapshot.streams.iter().filter(|stream| !stream.is_upkeep()) {
@@ -40,7 +34,7 @@ pub fn plan_prune(snapshot: &Snapshot, trust: &Trust, before: Timestamp) -> Resu
         } else {
             let permit = upkeep.trusted.for_stream(&stream.name);
             let (tree, last) = permit.pruned_before(None).unzip();
-            let pruner = Pruner { stream, permit, before, is_finished: is_finished(stream), tree, last };
+            let pruner = Pruner { stream, permit, before, is_finished: stream.is_finished(), tree, last };
             pruner.plan(&mut plan)?;
         }
     }
@@ -66,8 +60,13 @@ impl Pruner<'_> {
                 if std::mem::take(&mut is_first) {
                     (pruner.tree, pruner.last) = pruner.permit.pruned_before(Some(line.seq)).unzip();
                 }
-                pruner.tree.get_or_insert_default().push(line.leaf);
-                (pruner.last, all_old, count) = (Some(line.leaf), all_old && line.is_old, count + 1);
+                // After a power loss, unsigned lines may be missing. The tree ends where the first one is.
+                let tree = pruner.tree.get_or_insert_default();
+                if line.seq == tree.size() {
+                    tree.push(line.leaf);
+                    pruner.last = Some(line.leaf);
+                }
+                (all_old, count) = (all_old && line.is_old, count + 1);
                 if line.needs_blanking {
                     old.insert(line.seq);
                 }
@@ -84,7 +83,7 @@ impl Pruner<'_> {
                     plan.removed_entries += count;
                 }
                 None => {
-                    for seq in old.ranges().iter().flat_map(|&(first, last)| first..=last) {
+                    for seq in old.iter() {
                         let part = if self.permit.allows_blank(seq) { &mut plan.unfinished } else { &mut plan.blank };
                         part.entry(stream.name.clone()).or_default().insert(seq);
                     }
