@@ -6,6 +6,7 @@
 mod buckets;
 mod cell;
 pub mod check;
+pub mod export;
 mod field;
 mod find;
 mod glance;

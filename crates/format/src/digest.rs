@@ -13,6 +13,7 @@ pub struct Hash(pub [u8; 32]);
 
 impl Hash {
     /// The hash of the parts, joined.
+    #[inline]
     pub fn of(parts: &[&[u8]]) -> Self {
         let mut hasher = Sha256::new();
         parts.iter().for_each(|part| hasher.update(part));
@@ -20,7 +21,9 @@ impl Hash {
     }
 
     pub(crate) fn hex(&self) -> const_hex::Buffer<32> {
-        const_hex::Buffer::new().const_format(&self.0)
+        let mut digits = const_hex::Buffer::new();
+        digits.format(&self.0);
+        digits
     }
 
     pub(crate) fn from_hex(digits: &[u8]) -> Option<Self> {

@@ -2,6 +2,7 @@
 //!
 //! Nothing here touches a file, so checking a ledger needs only its bytes and a public key.
 
+pub mod bundle;
 mod checkpoint;
 mod digest;
 mod entry;
@@ -10,6 +11,7 @@ mod housekeeping;
 mod keys;
 pub mod line;
 pub mod merkle;
+mod plain_json;
 mod schema;
 mod strict_json;
 mod text;

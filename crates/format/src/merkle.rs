@@ -46,6 +46,17 @@ impl Tree {
         self.push_visiting(leaf, |_, _| {});
     }
 
+    /// Appends a perfect subtree of `count` leaves. `None` if no such subtree can begin at this size.
+    pub fn push_subtree(&mut self, count: u64, root: Hash) -> Option<()> {
+        let end =
+            self.size.checked_add(count).filter(|_| count.is_power_of_two() && self.size.is_multiple_of(count))?;
+        let joined = self.subtrees.len() - (self.size / count).trailing_ones() as usize;
+        let hash = self.subtrees.drain(joined..).rfold(root, |right, left| node_hash(&left, &right));
+        self.subtrees.push(hash);
+        self.size = end;
+        Some(())
+    }
+
     /// Calls `visit` with the leaves and the root of each perfect subtree that this leaf completes.
     fn push_visiting(&mut self, leaf: Hash, mut visit: impl FnMut(Range<u64>, Hash)) {
         let (mut hash, end) = (leaf, self.size + 1);
@@ -56,6 +67,43 @@ impl Tree {
         }
         self.subtrees.push(hash);
         self.size = end;
+    }
+}
+
+/// Reduces a run of leaves to the fewest perfect subtrees that cover it. Between the leaves that are shown, these are
+/// the hashes of their inclusion proofs, without repeats.
+#[derive(Debug, Default)]
+pub struct Cover {
+    end: u64,
+    /// The number of leaves and the root of each, in order.
+    subtrees: Vec<(u64, Hash)>,
+}
+
+impl Cover {
+    /// Begins with the leaves of `start`.
+    pub fn new(start: &Tree) -> Self {
+        let counts = perfect_subtrees(0..start.size).map(|leaves| leaves.end - leaves.start);
+        Self { end: start.size, subtrees: counts.zip(start.subtrees.iter().copied()).collect() }
+    }
+
+    /// The index of the next leaf.
+    pub fn end(&self) -> u64 {
+        self.end
+    }
+
+    pub fn push(&mut self, leaf: Hash) {
+        self.end += 1;
+        let (mut count, mut hash) = (1, leaf);
+        while let Some((_, left)) = self.subtrees.pop_if(|left| left.0 == count && self.end.is_multiple_of(count * 2)) {
+            (count, hash) = (count * 2, node_hash(&left, &hash));
+        }
+        self.subtrees.push((count, hash));
+    }
+
+    /// Ends the run at a leaf that is shown, or at the end of the tree.
+    pub fn take(&mut self) -> Vec<(u64, Hash)> {
+        self.end += 1;
+        std::mem::take(&mut self.subtrees)
     }
 }
 
@@ -122,6 +170,11 @@ impl Prover {
                 *slot = Some(hash);
             }
         });
+    }
+
+    /// The root over the leaves so far.
+    pub fn root(&self) -> Hash {
+        self.tree.root()
     }
 
     /// `None` if the claim cannot hold, was not announced, or needs leaves that were not pushed.

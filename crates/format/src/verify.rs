@@ -72,6 +72,13 @@ pub struct StreamReport {
 }
 
 impl StreamReport {
+    pub(crate) fn note(&mut self, seq: Option<u64>, cause: Cause, detail: String) {
+        self.faults += u64::from(cause.is_fault());
+        if self.problems.len() < MAX_PROBLEMS || !cause.is_fault() {
+            self.problems.push(Problem { stream: self.stream.clone(), seq, cause, detail });
+        }
+    }
+
     /// Whether hashes and links hold, whoever signed.
     pub fn is_consistent(&self) -> bool {
         self.faults == self.problems.iter().filter(|problem| problem.cause == Cause::SignerNotTrusted).count() as u64
@@ -188,6 +195,10 @@ pub struct StreamVerifier<'a> {
     link: Option<Option<Hash>>,
     incomplete: Option<(u64, u64)>,
     lacks_checkpoint: bool,
+    /// Lines that no checkpoint covers.
+    unsigned: u64,
+    /// Whether something beyond the checkpoints did not reach the disk whole.
+    has_torn_tail: bool,
 }
 
 impl<'a> StreamVerifier<'a> {
@@ -208,13 +219,15 @@ impl<'a> StreamVerifier<'a> {
             link: Some(None),
             incomplete: None,
             lacks_checkpoint: own.is_none(),
+            unsigned: 0,
+            has_torn_tail: false,
         };
         match own {
             Some(Ok(own)) => {
                 verifier.report.signed = own.checkpoint.size;
                 verifier.expect(own, false);
             }
-            Some(Err(error)) => verifier.note(None, Cause::Altered, format!("the checkpoint file is {error}")),
+            Some(Err(error)) => verifier.report.note(None, Cause::Altered, format!("the checkpoint file is {error}")),
             None => {}
         }
         witnessed.into_iter().for_each(|checkpoint| verifier.expect(checkpoint, true));
@@ -225,27 +238,22 @@ impl<'a> StreamVerifier<'a> {
     fn expect(&mut self, Vouched { checkpoint, signer, valid }: Vouched, elsewhere: bool) {
         let which = describe(elsewhere);
         if checkpoint.stream != self.report.stream {
-            return self.note(None, Cause::Altered, format!("{which} belongs to stream {}", checkpoint.stream));
+            return self.report.note(None, Cause::Altered, format!("{which} belongs to stream {}", checkpoint.stream));
         }
         match valid {
-            Some(false) => return self.note(None, Cause::Altered, format!("{which} does not match its signature")),
-            None => self.note(None, Cause::SignerNotTrusted, format!("{which} claims the key {signer}")),
+            Some(false) => {
+                return self.report.note(None, Cause::Altered, format!("{which} does not match its signature"));
+            }
+            None => self.report.note(None, Cause::SignerNotTrusted, format!("{which} claims the key {signer}")),
             Some(true) => {}
         }
         self.checkpoints.push((checkpoint, elsewhere));
     }
 
-    fn note(&mut self, seq: Option<u64>, cause: Cause, detail: String) {
-        self.report.faults += u64::from(cause.is_fault());
-        if self.report.problems.len() < MAX_PROBLEMS || !cause.is_fault() {
-            self.report.problems.push(Problem { stream: self.report.stream.clone(), seq, cause, detail });
-        }
-    }
-
     /// Notes a fault past which the roots cannot match, so that it is not reported a second time.
     fn note_break(&mut self, seq: u64, cause: Cause, detail: String) {
         self.tree = None;
-        self.note(Some(seq), cause, detail);
+        self.report.note(Some(seq), cause, detail);
     }
 
     fn skip_pruned(&mut self, first_present: Option<u64>) {
@@ -276,8 +284,24 @@ impl<'a> StreamVerifier<'a> {
                 self.link = None;
             }
         }
+        self.unsigned += u64::from(seq >= self.report.signed);
         self.next_seq = seq.saturating_add(1);
         self.end = self.end.max(self.next_seq);
+    }
+
+    /// Takes a line that did not reach the disk whole: it has no newline, or the zeros that a power loss leaves.
+    /// That is a fault only where a checkpoint covers it. `is_last` says that the stream ends with it.
+    pub fn push_torn(&mut self, is_last: bool, place: impl FnOnce() -> String) {
+        let pruned = || self.permit.pruned_before(None).map_or(0, |(tree, _)| tree.size());
+        if self.is_past_checkpoints(if self.report.entries == 0 { pruned() } else { self.end }) {
+            self.has_torn_tail = true;
+        } else if !is_last {
+            self.push(Err("the line is not whole".into()), place);
+        }
+    }
+
+    fn is_past_checkpoints(&self, end: u64) -> bool {
+        end >= self.report.signed && self.checkpoints.iter().all(|(checkpoint, _)| checkpoint.size <= end)
     }
 
     /// Returns the position that the line is taken to have.
@@ -294,10 +318,14 @@ impl<'a> StreamVerifier<'a> {
         } else if seq < expected {
             // A line that comes late was not missing after all.
             let problems = &mut self.report.problems;
-            if seq + 2 == expected && problems.pop_if(|p| p.cause == Cause::Missing && p.seq == Some(seq)).is_some() {
+            if expected - seq == 2 && problems.pop_if(|p| p.cause == Cause::Missing && p.seq == Some(seq)).is_some() {
                 self.report.faults -= 1;
             }
             self.note_break(seq, Cause::Altered, "it is out of order, or repeated".into());
+        } else if seq > self.end && self.is_past_checkpoints(self.end) {
+            // A power loss can take the end of one segment and leave the next.
+            self.compare_roots();
+            (self.tree, self.has_torn_tail) = (None, true);
         } else if seq > self.end {
             self.note_break(self.end, Cause::Missing, format!("{} gone", entries_are(self.end..seq)));
         }
@@ -310,9 +338,15 @@ impl<'a> StreamVerifier<'a> {
             (Content::Blank, true) => self.report.erased += 1,
             (Content::Intact | Content::HalfBlank, true) => self.incomplete.get_or_insert((seq, 0)).1 += 1,
             (Content::Blank | Content::HalfBlank, false) => {
-                self.note(Some(seq), Cause::Altered, "its content is blank, and no signed erasure covers it".into());
+                self.report.note(
+                    Some(seq),
+                    Cause::Altered,
+                    "its content is blank, and no signed erasure covers it".into(),
+                );
             }
-            (Content::Altered, _) => self.note(Some(seq), Cause::Altered, "its content does not match its hash".into()),
+            (Content::Altered, _) => {
+                self.report.note(Some(seq), Cause::Altered, "its content does not match its hash".into())
+            }
         }
     }
 
@@ -323,7 +357,7 @@ impl<'a> StreamVerifier<'a> {
                 self.report.witnessed += u64::from(elsewhere);
             } else {
                 let detail = format!("this entry, or the chain up to it, does not match {}", describe(elsewhere));
-                self.note(size.checked_sub(1), Cause::Altered, detail);
+                self.report.note(size.checked_sub(1), Cause::Altered, detail);
             }
         }
     }
@@ -338,20 +372,24 @@ impl<'a> StreamVerifier<'a> {
         if let Some((checkpoint, elsewhere)) = self.checkpoints.first().filter(|(longest, _)| longest.size > end) {
             let detail = format!("{} gone, which {} covers", entries_are(end..checkpoint.size), describe(*elsewhere));
             let whole_stream = self.lacks_checkpoint && !has_lines;
-            self.note(Some(end), if whole_stream { Cause::Missing } else { Cause::CutShort }, detail);
+            self.report.note(Some(end), if whole_stream { Cause::Missing } else { Cause::CutShort }, detail);
         }
         if self.lacks_checkpoint && has_lines {
-            self.note(None, Cause::Missing, "the checkpoint is gone, so nothing vouches for these entries".into());
-        } else if has_lines && end > signed {
+            self.report.note(
+                None,
+                Cause::Missing,
+                "the checkpoint is gone, so nothing vouches for these entries".into(),
+            );
+        } else if self.unsigned > 0 || self.has_torn_tail {
             let first = signed.max(self.report.pruned);
-            self.report.unsigned = end - first;
-            let detail =
-                format!("{} beyond the checkpoint, as when a writer runs or was killed", entries_are(first..end));
-            self.note(Some(first), Cause::Unsigned, detail);
+            let what = if self.unsigned > 0 { entries_are(first..end) } else { "a part of a line is".into() };
+            self.report.unsigned = self.unsigned;
+            let detail = format!("{what} beyond the checkpoint, as when a writer runs or was killed");
+            self.report.note(Some(first), Cause::Unsigned, detail);
         }
         if let Some((first, count)) = self.incomplete {
             let detail = format!("content remains in {count} of the entries that a signed erasure covers");
-            self.note(Some(first), Cause::ErasureIncomplete, detail);
+            self.report.note(Some(first), Cause::ErasureIncomplete, detail);
         }
         self.report
     }
@@ -362,5 +400,9 @@ fn describe(elsewhere: bool) -> &'static str {
 }
 
 fn entries_are(Range { start, end }: Range<u64>) -> String {
-    if end - start == 1 { format!("entry {start} is") } else { format!("entries {start} to {} are", end - 1) }
+    if end.saturating_sub(start) <= 1 {
+        format!("entry {start} is")
+    } else {
+        format!("entries {start} to {} are", end - 1)
+    }
 }

@@ -4,9 +4,11 @@ mod check;
 mod checkpoint;
 mod completions;
 mod doctor;
+mod export;
 mod find;
 mod import;
 mod keygen;
+mod prove;
 mod pull;
 mod schema;
 mod ship;
@@ -24,9 +26,11 @@ pub enum Command {
     Show(show::Show),
     Find(Box<find::Find>),
     Check(check::Check),
+    Export(Box<export::Export>),
     Verify(verify::Verify),
     Checkpoint(checkpoint::Checkpoint),
     Keygen(keygen::Keygen),
+    Prove(prove::Prove),
     Erase(upkeep::Erase),
     Prune(upkeep::Prune),
     Import(import::Import),
@@ -43,9 +47,11 @@ impl Command {
             Self::Show(command) => command.run(shared, out),
             Self::Find(command) => command.run(shared, out),
             Self::Check(command) => command.run(shared, out),
+            Self::Export(command) => command.run(shared, out),
             Self::Verify(command) => command.run(shared, out),
             Self::Checkpoint(command) => command.run(shared, out),
             Self::Keygen(command) => command.run(out),
+            Self::Prove(command) => command.run(shared, out),
             Self::Erase(command) => command.run(shared, out),
             Self::Prune(command) => command.run(shared, out),
             Self::Import(command) => command.run(shared, out),

@@ -1,11 +1,15 @@
-use std::{fs, io::Write};
+use std::{
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use decision_ledger::{
-    Verification,
+    Trust, Verification,
     format::{SignedCheckpoint, for_terminal, verify::Cause},
-    verify,
+    verify, verify_bundle,
 };
 use decision_ledger_sinks::{Destination, Location};
 use serde_json::json;
@@ -20,7 +24,8 @@ use crate::{
 #[derive(Args)]
 #[command(after_help = "Examples:
   decision-ledger verify
-  decision-ledger verify --ledger copy/ --key worker.pub --against checkpoints.txt")]
+  decision-ledger verify --ledger copy/ --key worker.pub --against checkpoints.txt
+  decision-ledger verify --bundle incident.bundle --key worker.pub")]
 pub struct Verify {
     #[command(flatten)]
     keys: Keys,
@@ -30,11 +35,17 @@ pub struct Verify {
     /// Also fail for unsigned entries and incomplete erasures, which an honest crash can leave
     #[arg(long)]
     strict: bool,
+    /// Check this file from `export --format bundle`, and no ledger
+    #[arg(long, value_name = "FILE", conflicts_with = "against")]
+    bundle: Option<PathBuf>,
 }
 
 impl Verify {
     pub fn run(self, shared: &Shared, out: &mut Output) -> Result<Answer> {
         let mut trust = self.keys.trust()?;
+        if let Some(path) = &self.bundle {
+            return check_bundle(path, &trust, out);
+        }
         for source in &self.against {
             trust.against.extend(match Location::parse(source)? {
                 Location::Sink(sink) => witnessed_by(&sink)?,
@@ -56,6 +67,42 @@ impl Verify {
         }
         Ok(if passed { Answer::Yes } else { Answer::No })
     }
+}
+
+fn check_bundle(path: &Path, trust: &Trust, out: &mut Output) -> Result<Answer> {
+    let bar = progress("verifying", fs::metadata(path).map_or(0, |file| file.len()));
+    let verification = verify_bundle(path, &trust.keys, |bytes| bar.inc(bytes))?;
+    drop(bar);
+    let (passed, faults) = (verification.passed(), verification.total(|stream| stream.faults));
+    let (entries, blank) = (verification.total(|stream| stream.entries), verification.total(|stream| stream.erased));
+    let omitted = verification.total(|stream| stream.signed.saturating_sub(stream.entries));
+    if out.json {
+        verification.problems().try_for_each(|problem| out.json_line(problem))?;
+        out.json_line(&json!({
+            "passed": passed,
+            "streams": verification.streams.len(),
+            "entries": entries,
+            "faults": faults,
+            "without_content": blank,
+            "omitted": omitted,
+        }))?;
+    } else {
+        print_problems(&verification, out)?;
+        let (good, bad) = (out.style(GOOD), out.style(BAD));
+        let (entries, streams) = (counted(entries, "entry", "entries"), verification.streams.len() as u64);
+        let mut summary = format!("{entries} from {}", counted(streams, "stream", "streams"));
+        summary.extend((blank > 0).then(|| format!(", {blank} with content withheld or erased")));
+        match faults {
+            0 if passed => {
+                writeln!(out, "{good}verified{good:#}: {summary}")?;
+                writeln!(out, "completeness not checked: the bundle leaves out {omitted} of those streams' entries")?;
+            }
+            0 => writeln!(out, "{bad}failed{bad:#}: the bundle is empty, so there is nothing to verify")?,
+            _ => writeln!(out, "{bad}failed{bad:#}: {}; {summary}", counted(faults, "fault", "faults"))?,
+        }
+        print_help(&verification, out)?;
+    }
+    Ok(if passed { Answer::Yes } else { Answer::No })
 }
 
 fn read_checkpoints(path: &str) -> Result<Vec<SignedCheckpoint>> {
@@ -127,19 +174,24 @@ fn print_summary(verification: &Verification, passed: bool, out: &mut Output) ->
         0 => writeln!(out, "{bad}failed{bad:#} under --strict: {summary}")?,
         faults => writeln!(out, "{bad}failed{bad:#}: {}; {summary}", counted(faults, "fault", "faults"))?,
     }
-    let has = |cause| verification.problems().any(|problem| problem.cause == cause);
-    if has(Cause::SignerNotTrusted) {
-        writeln!(out, "help: if that key is yours, give its public half with --key")?;
-    }
-    if has(Cause::ErasureIncomplete) {
-        writeln!(out, "help: run the erase or the prune again to finish it")?;
-    }
+    print_help(verification, out)?;
     let unwitnessed = counted(unwitnessed(verification), "stream", "streams");
     if passed && verification.streams.iter().any(|stream| stream.witnessed == 0) {
         writeln!(
             out,
             "completeness not checked for {unwitnessed}: a rollback or a deleted stream shows only with --against"
         )?;
+    }
+    Ok(())
+}
+
+fn print_help(verification: &Verification, out: &mut Output) -> Result<()> {
+    let has = |cause| verification.problems().any(|problem| problem.cause == cause);
+    if has(Cause::SignerNotTrusted) {
+        writeln!(out, "help: if that key is yours, give its public half with --key")?;
+    }
+    if has(Cause::ErasureIncomplete) {
+        writeln!(out, "help: run the erase or the prune again to finish it")?;
     }
     Ok(())
 }

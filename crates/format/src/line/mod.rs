@@ -23,6 +23,7 @@ const SALT_KEY: &[u8] = br#","salt":""#;
 
 /// Whether a stream may have this name. Such a name is safe in a path, a query and a terminal.
 pub fn is_stream_name(name: &str) -> bool {
-    (1..=MAX_STREAM_NAME_BYTES).contains(&name.len())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_')
+    // Without branches, which a random name would mispredict on every line.
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() | (byte == b'-') | (byte == b'_');
+    (1..=MAX_STREAM_NAME_BYTES).contains(&name.len()) && name.bytes().fold(true, |all, byte| all & is_allowed(byte))
 }

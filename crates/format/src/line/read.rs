@@ -3,9 +3,10 @@
 use std::{ops::Range, str, sync::LazyLock};
 
 use memchr::memmem::Finder;
+use serde::de::IgnoredAny;
 
 use super::{CONTENT_HASH_KEY, MAX_LINE_BYTES, SALT_KEY, is_stream_name};
-use crate::{Entry, Hash, Kind, VERSION, merkle, strict_json};
+use crate::{Entry, Hash, InvalidEntry, Kind, VERSION, merkle, plain_json, strict_json};
 
 /// Why bytes are not a line of a ledger.
 #[derive(Debug, thiserror::Error)]
@@ -28,7 +29,7 @@ pub enum Content {
     /// It matches `content_hash`.
     Intact,
     Blank,
-    /// One end is blank, as an interrupted erasure leaves it.
+    /// An end is blank, as an interrupted erasure leaves it. Nothing vouches for the rest.
     HalfBlank,
     Altered,
 }
@@ -66,7 +67,7 @@ impl<'a> Line<'a> {
             None => Some(rest.hash(br#","prev":""#).ok_or(Layout("`prev`"))?),
         };
         let timestamp = rest.text(br#","timestamp":""#).filter(|time| time.len() == 27).ok_or(Layout("`timestamp`"))?;
-        let kind = rest.text(br#","kind":""#).and_then(|word| word.parse().ok()).ok_or(Layout("`kind`"))?;
+        let kind = rest.kind().ok_or(Layout("`kind`"))?;
         // Quotes inside strings are escaped, and no key in the head is chosen by a user, so the first match is the key.
         rest.0 = &rest.0[HEAD_END.find(rest.0).ok_or(Layout("`content_hash`"))?..];
         rest.hash(CONTENT_HASH_KEY).ok_or(Layout("`content_hash`"))?;
@@ -112,10 +113,17 @@ impl<'a> Line<'a> {
         let began_intact = || SALT_KEY.iter().zip(content.trim_ascii_end()).all(|(a, b)| a == b);
         match (content.starts_with(b" "), content.ends_with(b" ")) {
             (true, true) if content.iter().all(|&byte| byte == b' ') => Content::Blank,
-            (true, false) => Content::HalfBlank,
-            (false, true) if began_intact() => Content::HalfBlank,
-            _ => Content::Altered,
+            (false, _) if !began_intact() => Content::Altered,
+            _ if self.overrides_head() => Content::Altered,
+            _ => Content::HalfBlank,
         }
+    }
+
+    /// Whether what is left of the content would make a plain JSON reader see another head.
+    fn overrides_head(&self) -> bool {
+        let is_json = serde_json::from_slice::<IgnoredAny>(self.bytes).is_ok();
+        let fits = |entry: Entry| !matches!(entry.validate(), Err(InvalidEntry::Surplus { .. }));
+        is_json && !serde_json::from_slice(self.bytes).is_ok_and(fits)
     }
 
     /// The line with its content left out, for a reader who may not see it. It has the same leaf hash.
@@ -125,6 +133,9 @@ impl<'a> Line<'a> {
 
     /// Checks that the line is JSON in which no key repeats, without building its entry.
     pub fn check_json(&self) -> Result<(), LineError> {
+        if !self.is_erased() && plain_json::is_plain(self.bytes) {
+            return Ok(());
+        }
         self.with_json(strict_json::check)
     }
 
@@ -142,18 +153,23 @@ impl<'a> Line<'a> {
 /// The part of a line that is not read yet.
 struct Rest<'a>(&'a [u8]);
 
+/// Inlined, so that comparing with a key takes a few instructions and no call.
 impl<'a> Rest<'a> {
+    #[inline(always)]
     fn skip(&mut self, prefix: &[u8]) -> Option<()> {
         self.0 = self.0.strip_prefix(prefix)?;
         Some(())
     }
 
+    #[inline(always)]
     fn number(&mut self, key: &[u8]) -> Option<u64> {
         self.skip(key)?;
         let digits = self.0.split_off(..self.0.iter().position(|byte| !byte.is_ascii_digit())?)?;
-        str::from_utf8(digits).ok()?.parse().ok()
+        let append = |number: u64, digit: &u8| number.checked_mul(10)?.checked_add((digit - b'0').into());
+        digits.iter().try_fold(0, append).filter(|_| !digits.is_empty())
     }
 
+    #[inline(always)]
     fn text(&mut self, key: &[u8]) -> Option<&'a str> {
         self.skip(key)?;
         let text = self.0.split_off(..memchr::memchr(b'"', self.0)?)?;
@@ -161,6 +177,16 @@ impl<'a> Rest<'a> {
         str::from_utf8(text).ok()
     }
 
+    #[inline(always)]
+    fn kind(&mut self) -> Option<Kind> {
+        self.skip(br#","kind":""#)?;
+        let after = |kind: Kind| self.0.strip_prefix(kind.as_str().as_bytes())?.strip_prefix(b"\"");
+        let kind;
+        (kind, self.0) = Kind::ALL.iter().find_map(|&kind| Some((kind, after(kind)?)))?;
+        Some(kind)
+    }
+
+    #[inline(always)]
     fn hash(&mut self, key: &[u8]) -> Option<Hash> {
         self.skip(key)?;
         let hash = Hash::from_hex(self.0.split_off(..64)?);

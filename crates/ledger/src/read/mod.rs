@@ -5,8 +5,8 @@ mod scan;
 mod snapshot;
 mod verification;
 
-pub use proofs::prove;
+pub use proofs::{permits, prove};
 pub use scan::{Block, RawLine, scan, scan_segments};
 pub use snapshot::{Segment, Snapshot, StoredStream};
 pub(crate) use verification::Upkeep;
-pub use verification::{Trust, Verification, verify};
+pub use verification::{Trust, Verification, verify, verify_bundle};

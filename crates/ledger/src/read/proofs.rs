@@ -7,32 +7,44 @@ use crate::{
     Error, Result,
     format::{
         Hash,
-        merkle::{Claim, Prover},
+        merkle::{Claim, Prover, Tree},
+        verify::Permits,
     },
 };
 
+/// What the ledger's `erasure` and `prune` entries permit, of those that a trusted key signed.
+pub fn permits(snapshot: &Snapshot, trust: &Trust) -> Result<Permits> {
+    Ok(Upkeep::read(snapshot, trust)?.trusted)
+}
+
 /// The RFC 6962 proof of each claim, against the stream's checkpoint. `trust` is for the prunes that it may have had.
+/// It fails if the stream does not match that checkpoint.
 pub fn prove(snapshot: &Snapshot, stream: &StoredStream, trust: &Trust, claims: &[Claim]) -> Result<Vec<Vec<Hash>>> {
-    let upkeep = Upkeep::read(snapshot, trust)?;
-    let size = stream.checkpoint_size();
-    let (mut prover, mut failure) = (None, None);
-    let leaves = |block: &Block<'_>| -> Result<Vec<_>> {
-        block.lines().map(|line| block.split(line).map(|line| (line.seq, line.leaf_hash()))).collect()
+    let (permits, name, size) = (permits(snapshot, trust)?, &stream.name, stream.checkpoint_size());
+    let start = |first_present| {
+        let pruned = permits.for_stream(name).pruned_before(first_present).map_or_else(Tree::default, |(tree, _)| tree);
+        Prover::new(pruned, size, claims.iter().copied())
     };
+    let leaves = |block: &Block<'_>| -> Vec<_> {
+        let lines = block.lines().filter_map(|line| block.split(line).ok());
+        lines.filter(|line| line.seq < size).map(|line| (line.seq, line.leaf_hash())).collect()
+    };
+    let mut prover = None;
     scan([stream], leaves, |_, _, leaves| {
-        for (seq, leaf) in leaves.unwrap_or_else(|error| (failure = Some(error), Vec::new()).1) {
-            let start =
-                || upkeep.trusted.for_stream(&stream.name).pruned_before(Some(seq)).unzip().0.unwrap_or_default();
-            prover.get_or_insert_with(|| Prover::new(start(), size, claims.iter().copied())).push(leaf);
-        }
-        if failure.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        leaves.into_iter().for_each(|(seq, leaf)| prover.get_or_insert_with(|| start(Some(seq))).push(leaf));
+        ControlFlow::Continue(())
     })?;
-    failure.map_or(Ok(()), Err)?;
+    let prover = prover.unwrap_or_else(|| start(None));
+    if !stream.checkpoint.iter().flatten().any(|signed| signed.checkpoint.root == prover.root()) {
+        return Err(Error::Storage(format!(
+            "stream {name} does not match its checkpoint; run `decision-ledger verify`"
+        )));
+    }
     let proof = |&claim: &Claim| {
-        prover.as_ref().and_then(|prover| prover.proof(claim)).ok_or_else(|| {
-            let (Claim::Includes(at) | Claim::Extends(at)) = claim;
-            Error::Usage(format!("stream {} has no proof at {at}: that is unsigned, pruned or missing", stream.name))
-        })
+        let (Claim::Includes(at) | Claim::Extends(at)) = claim;
+        let why =
+            if at >= size { format!("its checkpoint covers only {size} entries") } else { "it was pruned".into() };
+        prover.proof(claim).ok_or_else(|| Error::Usage(format!("stream {name} has no proof at {at}: {why}")))
     };
     claims.iter().map(proof).collect()
 }

@@ -2,16 +2,21 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    fs::File,
+    io::{BufRead, BufReader, Read},
     ops::ControlFlow,
+    path::Path,
 };
 
 use serde::Serialize;
 
 use super::{Block, Snapshot, StoredStream, scan};
 use crate::{
-    Result,
+    Error, Result,
+    error::cannot,
     format::{
         Entry, PublicKey, SignedCheckpoint,
+        bundle::{BundleVerifier, MAX_RECORD_BYTES},
         verify::{Examined, Permits, Problem, StreamReport, StreamVerifier, Vouched},
     },
     parallel,
@@ -82,6 +87,26 @@ pub fn verify(
     Ok(verification)
 }
 
+/// Verifies an evidence bundle, which needs nothing of the ledger that it came from.
+pub fn verify_bundle(path: &Path, keys: &[PublicKey], mut progress: impl FnMut(u64)) -> Result<Verification> {
+    let mut file = BufReader::with_capacity(256 << 10, File::open(path).map_err(cannot("read", path))?);
+    let mut read_line = |line: &mut Vec<u8>| {
+        line.clear();
+        file.by_ref().take(MAX_RECORD_BYTES as u64).read_until(b'\n', line).map_err(cannot("read", path))
+    };
+    let mut line = Vec::new();
+    read_line(&mut line)?;
+    let mut verifier = BundleVerifier::new(&line, keys).ok_or_else(|| {
+        Error::Usage(format!("{} is not a bundle of this version; `export --format bundle` makes one", path.display()))
+    })?;
+    // Reading ends at a line that is too long, so the bundle then lacks its end, or has something after it.
+    while line.len() < MAX_RECORD_BYTES && read_line(&mut line)? > 0 {
+        verifier.push(if line.len() < MAX_RECORD_BYTES { &line } else { b"too long" });
+        progress(line.len() as u64);
+    }
+    Ok(Verification { streams: verifier.finish() })
+}
+
 /// What the ledger's `erasure` and `prune` entries permit.
 #[derive(Default, PartialEq)]
 pub(crate) struct Upkeep {
@@ -150,8 +175,12 @@ fn verify_streams(
     scan(streams.iter().copied(), examine, |stream, segment, (span, lines)| {
         let verifier = verifiers.get_mut(stream.name.as_str()).expect("each stream has a verifier");
         let file = segment.path.file_name().unwrap_or_default().display();
-        for (offset, examined) in lines {
-            verifier.push(examined, || format!("{file}, byte {offset}"));
+        for (offset, found) in lines {
+            let place = || format!("{file}, byte {offset}");
+            match found {
+                Found::Line(examined) => verifier.push(examined, place),
+                Found::Torn { is_last } => verifier.push_torn(is_last, place),
+            }
         }
         progress(span);
         ControlFlow::Continue(())
@@ -159,24 +188,29 @@ fn verify_streams(
     Ok(Verification { streams: verifiers.into_values().map(StreamVerifier::finish).collect() })
 }
 
-/// A block's span, and the offset of each of its lines with what it holds.
-type ExaminedBlock = (u64, Vec<(u64, Result<Examined, String>)>);
+enum Found {
+    Line(Result<Examined, String>),
+    Torn { is_last: bool },
+}
 
-fn examine(block: &Block<'_>) -> ExaminedBlock {
+/// A block's span, and the offset of each of its lines with what it holds.
+fn examine(block: &Block<'_>) -> (u64, Vec<(u64, Found)>) {
     /// A block of nothing but newlines must not cost a hundred times its size.
     const MAX_UNREADABLE: usize = 128;
     let (mut lines, mut unreadable) = (Vec::with_capacity(block.span as usize / 512), 0);
     for line in block.lines() {
         let examined = Examined::line(&block.stream.name, line.bytes);
         unreadable += usize::from(examined.is_err());
-        lines.push((line.offset, examined));
-        if unreadable == MAX_UNREADABLE {
+        if unreadable > MAX_UNREADABLE {
+            lines.push((line.offset, Found::Line(Err("this line and others after it cannot be read".into()))));
             break;
         }
+        let has_hole = examined.is_err() && line.bytes.windows(2).any(|pair| pair == [0, 0]);
+        lines.push((line.offset, if has_hole { Found::Torn { is_last: false } } else { Found::Line(examined) }));
     }
-    // Only the last segment can end in a line that was being written.
-    if let Some(torn) = block.torn().filter(|_| block.stream.segments.last() != Some(block.segment)) {
-        lines.push((torn.offset, Err("the line has no end".into())));
+    // An erasure blanks a torn line.
+    if let Some(torn) = block.torn().filter(|torn| torn.bytes.iter().any(|&byte| byte != b' ')) {
+        lines.push((torn.offset, Found::Torn { is_last: block.stream.segments.last() == Some(block.segment) }));
     }
     (block.span, lines)
 }

@@ -1,0 +1,134 @@
+use std::{
+    fs,
+    io::{self, BufWriter, IsTerminal, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum};
+use decision_ledger::format::for_terminal;
+use decision_ledger_audit::{
+    Reader,
+    export::{self, ExportError, Exported},
+};
+use tempfile::NamedTempFile;
+
+use crate::{
+    Answer,
+    arguments::{Keys, Shared},
+    filters::Filters,
+    output::{Output, counted},
+};
+
+/// Write entries for other tools, or as a bundle of evidence that verifies offline
+#[derive(Args)]
+#[command(after_help = "Examples:
+  decision-ledger export --since 30d -o decisions.parquet
+  decision-ledger export --format ocsf --decision tool_refused
+  decision-ledger export --format bundle --session s1 -o incident.bundle
+  decision-ledger verify --bundle incident.bundle --key worker.pub")]
+pub struct Export {
+    /// [default: the ending of --output, or else jsonl]
+    #[arg(long)]
+    format: Option<Format>,
+    /// Write to this file, which appears whole or not at all
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Leave out arguments, people, sessions and the model's words, as if they were erased
+    #[arg(long)]
+    withhold_content: bool,
+    #[command(flatten)]
+    keys: Keys,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    /// The exact lines
+    Jsonl,
+    /// One row an entry, safe to open in a spreadsheet
+    Csv,
+    /// Typed columns, and the exact line
+    Parquet,
+    /// OCSF 1.8 API Activity events, one a line
+    Ocsf,
+    /// The exact lines with checkpoints and proofs, for `verify --bundle`
+    Bundle,
+}
+
+impl Export {
+    pub fn run(self, shared: &Shared, out: &mut Output) -> Result<Answer> {
+        let by_ending = || Format::from_str(self.output.as_ref()?.extension()?.to_str()?, true).ok();
+        let chosen = self.format.or_else(by_ending).unwrap_or(Format::Jsonl);
+        let file = self.output.as_deref().filter(|path| *path != "-");
+        let is_terminal = file.is_none() && io::stdout().is_terminal();
+        ensure!(!(is_terminal && chosen == Format::Parquet), "Parquet is not text; give --output FILE");
+        let (filter, trust) = (self.filters.filter()?, (chosen == Format::Bundle).then(|| self.keys.trust()));
+        let trust = trust.transpose()?.unwrap_or_default();
+        let format = match chosen {
+            Format::Jsonl => export::Format::Jsonl,
+            Format::Csv => export::Format::Csv,
+            Format::Parquet => export::Format::Parquet,
+            Format::Ocsf => export::Format::Ocsf,
+            Format::Bundle => export::Format::Bundle(&trust),
+        };
+        let export = export::Export { filter: &filter, format, withhold_content: self.withhold_content };
+        let (Exported { entries, unsigned }, answer) = shared.read(|reader| match file {
+            Some(path) => {
+                to_file(&export, reader, path).with_context(|| format!("cannot export to {}", path.display()))
+            }
+            None if is_terminal => write(&export, reader, &mut Escaping(out)),
+            None => write(&export, reader, out),
+        })?;
+        if unsigned > 0 {
+            let fate = if chosen == Format::Bundle { "left out" } else { "unsigned" };
+            log::warn!("{} beyond a checkpoint, and so {fate}", counted(unsigned, "entry is", "entries are"));
+        }
+        if file.is_some() || entries == 0 {
+            let _ = writeln!(io::stderr(), "exported {}", counted(entries, "entry", "entries"));
+        }
+        Ok(answer)
+    }
+}
+
+/// A closed pipe must reach the caller as the I/O error that it is.
+fn write(export: &export::Export<'_>, reader: &Reader<'_>, out: &mut impl Write) -> Result<Exported> {
+    let exported = export.write(reader, out).map_err(|error| match error {
+        ExportError::Output(error) => anyhow::Error::from(error),
+        ExportError::Ledger(error) => error.into(),
+    })?;
+    Ok(out.flush().map(|()| exported)?)
+}
+
+fn to_file(export: &export::Export<'_>, reader: &Reader<'_>, path: &Path) -> Result<Exported> {
+    // A device or a pipe cannot be replaced.
+    if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
+        return write(export, reader, &mut BufWriter::new(fs::File::options().write(true).open(path)?));
+    }
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let directory = fs::canonicalize(path.parent().context("it names no file")?)?;
+    ensure!(!directory.starts_with(fs::canonicalize(&reader.snapshot.directory)?), "that is inside the ledger");
+    let draft = NamedTempFile::with_prefix_in(".export-", directory)?;
+    let exported = write(export, reader, &mut BufWriter::with_capacity(256 << 10, draft.as_file()))?;
+    draft.as_file().sync_data()?;
+    draft.persist(&path)?;
+    Ok(exported)
+}
+
+/// JSON leaves some characters unescaped that a terminal obeys. Every write holds whole characters.
+struct Escaping<'a>(&'a mut Output);
+
+impl Write for Escaping<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        for line in String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').split_inclusive('\n') {
+            let text = line.trim_end_matches(['\r', '\n']);
+            write!(self.0, "{}{}", for_terminal(text), if line.ends_with('\n') { "\n" } else { "" })?;
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
