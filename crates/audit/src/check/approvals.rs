@@ -90,6 +90,12 @@ impl<'a, F: FnMut(Event<'_>) -> Result<()>> Approval<'a, '_, F> {
             }
             Some(answer) if denies(answer) => RanAfterRejection,
             Some(_) if tool_asked => return Ok(()),
+            // A resume with no answer enters the tool again, and it asks again.
+            None if tool_asked && attempt.status == Some(Status::Pending) => return Ok(()),
+            // The request was for input, and not for leave to run.
+            Some(answer) if answer.resolution == Some(Resolution::Responded) && !attempt.needs_approval => {
+                return Ok(());
+            }
             Some(answer) if answer.resolution == Some(Resolution::Unknown) => NotChecked,
             Some(_) => RanWithoutApproval,
             None if attempt.source == Source::Grant => return Ok(()),
