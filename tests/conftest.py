@@ -39,3 +39,13 @@ def own_key(tmp_path_factory, monkeypatch):
 def directory(tmp_path):
     """Where the test's ledger goes. It does not exist yet."""
     return tmp_path / "ledger"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def every_entry_fits_the_schema(tmp_path_factory):
+    """Once, at the end, so that it also sees what shared fixtures and other processes wrote."""
+    yield
+    from support.schema import misfits
+
+    _, found = misfits(tmp_path_factory.getbasetemp())
+    assert not found, "\n".join(found)

@@ -51,6 +51,7 @@ pub struct Entry {
     /// When the entry was written, where `timestamp` is by someone else's clock.
     pub recorded_at: Option<Timestamp>,
     pub kind: Kind,
+    /// What was decided.
     pub decision: Option<Decision>,
     /// The framework that was observed, such as `adk`.
     pub framework: Option<String>,
@@ -69,7 +70,7 @@ pub struct Entry {
     pub confirmation_id: Option<String>,
     /// The `confirmation_id` of an earlier answer whose standing grant covers this call.
     pub grant_id: Option<String>,
-    /// Derived from the source's own ids, so that importing the same record again adds nothing.
+    /// Derived from the source's own ids, so that importing a record which the ledger holds adds nothing.
     pub import_id: Option<String>,
     /// OpenTelemetry's.
     pub trace_id: Option<String>,
@@ -77,7 +78,7 @@ pub struct Entry {
     pub evidence: Option<Evidence>,
     pub stage: Option<Stage>,
     pub policy: Option<Policy>,
-    /// Every guard that the call went through, in order. Absent where guards cannot be seen.
+    /// The guards that the call was seen to go through, in order. A framework may hide others.
     pub checks: Option<Vec<Check>>,
     pub status: Option<Status>,
     /// The guard that swapped the tool's result or error for something else.

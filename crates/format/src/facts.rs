@@ -52,7 +52,7 @@ words! {
         ConfirmationRequired = "confirmation_required",
         /// An answer arrived, as it was submitted, whether or not the framework then honoured it.
         ConfirmationResolved = "confirmation_resolved",
-        /// Something known to be a cache or a mock answered in the tool's place.
+        /// Something known to be a cache, a mock or an approver answered in the tool's place.
         ToolSubstituted = "tool_substituted",
         /// A guard or a safety filter stopped or withheld something other than a tool call.
         ContentRefused = "content_refused",

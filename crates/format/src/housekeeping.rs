@@ -38,7 +38,7 @@ words! {
         RemoteAgent = "remote_agent",
         /// A nested run did not inherit the recorder.
         PluginsNotInherited = "plugins_not_inherited",
-        /// The client supplied a call's result. Nothing shows that a tool produced it.
+        /// The client or the application supplied a call's result. Nothing shows that a tool produced it.
         ClientSuppliedResult = "client_supplied_result",
     }
 }
