@@ -1,12 +1,13 @@
 """What the adapters share."""
 
+import contextlib
 import inspect
 import logging
 import os
+import select
 from collections.abc import Awaitable, Callable
 from typing import Any, Literal, NamedTuple
 
-from ._exit import flush_quietly
 from ._ledger import Ledger
 
 Fields = dict[str, Any]
@@ -76,6 +77,10 @@ class Reporter:
         return {**entry, "framework": self._setup["framework"], "setup_id": self.ledger._recorder.setup(self._setup)}
 
     def end_run(self) -> None:
-        """Blocks until a first sink that is not a directory has the run's entries."""
+        """Blocks until a first sink that is not a directory has the run's entries, or has had its time."""
         if self.ledger._waits_at_end_of_run:
-            flush_quietly(self.ledger._recorder)
+            with contextlib.suppress(OSError):  # no thread or pipe is to be had
+                pending, waiter = self.ledger._recorder.start_securing(), select.poll()
+                waiter.register(pending.fileno(), select.POLLIN)
+                waiter.poll(self.ledger._timeout * 1000)
+            self.ledger.health()  # passes a failure on to `logging`

@@ -121,7 +121,8 @@ class DecisionLedgerHooks:
 
     def _observed_permission(self, ask: sdk.CanUseTool) -> sdk.CanUseTool:
         async def observed(tool: str, args: Fields, context: sdk.ToolPermissionContext) -> sdk.PermissionResult:
-            request_id, host = new_attempt_id(), _identity(ask)
+            # The callback only carries the answer, so it is located and not named as the one who decided.
+            request_id, host = new_attempt_id(), _identity(ask) | {"by": None}
 
             def response(**fields: object) -> Fields:
                 return {"type": "control_response", "response": {"request_id": request_id, **fields}, "host": host}

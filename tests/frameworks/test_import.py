@@ -65,6 +65,7 @@ def test_files_that_overlap_are_imported_once(directory, tmp_path):
     [
         (LINES + '{"trace": {"agentId": "A', "line 5: this is not JSON"),
         ('{"chunk": {"bytes":\n' + LINES, "line 1: this is not JSON"),
+        ("[\n" * 100_000 + "oops\n" + LINES.replace("\n", "\n" * 2), "line 1: this is not JSON"),
         ("Loading credentials...\n" + LINES, "line 1: this is not JSON"),
         (LINES + '[\n  {"chunk": {}},\n  {"chunk" {}}\n]', "line 7: this is not JSON"),
         (
@@ -73,7 +74,7 @@ def test_files_that_overlap_are_imported_once(directory, tmp_path):
         ),
         (LINES + "[" * 100_000 + "]" * 100_000, "line 5: this is not JSON"),
     ],
-    ids=["cut off", "broken line", "chatter", "broken array", "another kind", "deep"],
+    ids=["cut off", "broken line", "many broken lines", "chatter", "broken array", "another kind", "deep"],
 )
 def test_what_cannot_be_read_is_named_and_nothing_is_written_unless_asked(directory, text, told):
     assert f"standard input, {told}" in run_import(directory, "bedrock", text, status=2).stderr

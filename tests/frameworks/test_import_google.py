@@ -1,6 +1,10 @@
 """Sessions that real ADK saved, and Cloud Audit Logs entries in the shape of `google.cloud.audit.AuditLog`."""
 
 import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from agent_decision_ledger import current_attempt_id
@@ -137,3 +141,24 @@ async def test_an_audit_entry_joins_only_the_call_whose_attempt_id_it_carries(di
     command("erase", "--user", "alice", "--yes", "--ledger", directory)
     assert run_import(directory, "cloud-audit", json.dumps(audit_entry("late", **reason(sent[0]))))["added"] == {}
     assert not holds(directory, "refunds@")
+
+
+AGENT = """
+from support.adk import agent, call
+
+def look(order: int):
+    return {"found": order}
+
+root_agent = agent(call("look", order=1), tools=[look])
+"""
+
+
+def test_what_adk_run_prints_and_saves(directory, tmp_path):
+    (tmp_path / "shop").mkdir()
+    (tmp_path / "shop" / "agent.py").write_text(AGENT)
+    paths = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
+    words = [sys.executable, "-m", "google.adk.cli", "run", "--jsonl", "--save_session", "--session_id", "x", "shop"]
+    place = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": paths, "TMPDIR": str(tmp_path)}}
+    printed = subprocess.run(words, input="go\nexit\n", capture_output=True, text=True, check=True, **place).stdout
+    assert run_import(directory, "adk", printed)["added"] == {"tool_call": 1, "outcome": 1}
+    assert run_import(directory, "adk", (tmp_path / "shop" / "x.session.json").read_text())["known"] == 2

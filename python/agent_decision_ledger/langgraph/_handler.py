@@ -74,13 +74,14 @@ class DecisionLedgerHandler(BaseCallbackHandler):
         _checkpoint.install()
 
     def _child(self, parent_id: UUID | None, run_id: UUID, metadata: Fields, inputs: Any, name: str | None) -> Run:
+        outer = _declare.declarations.get()
         if parent := self._runs.get(parent_id):
-            return dataclasses.replace(parent, owns_scope=False, is_root=False)
+            return dataclasses.replace(parent, outer_declarations=outer, owns_scope=False, is_root=False)
         session_id = str(metadata.get("thread_id") or run_id)
         root = Root(session_id, metadata, inputs.resume if isinstance(inputs, Command) else None)
         agent = metadata.get("lc_agent_name") or name
         fields = {"session_id": session_id, "user_id": metadata.get("user_id"), "agent": agent}
-        return Run(Graph(root, {**fields, "invocation_id": str(run_id)}), is_root=True)
+        return Run(Graph(root, {**fields, "invocation_id": str(run_id)}), outer_declarations=outer, is_root=True)
 
     @_never_breaks_the_agent
     def on_chain_start(
@@ -180,7 +181,9 @@ def _running_scope() -> _Scopes | None:
     manager: Any = (var_child_runnable_config.get() or {}).get("callbacks")
     handlers = [handler for handler in getattr(manager, "handlers", ()) if isinstance(handler, DecisionLedgerHandler)]
     runs = [handler._runs.get(manager.parent_run_id) for handler in handlers]
-    scopes = [run.scope for run in runs if run and run.scope]
+    # Another framework's guard that began since is the one that is speaking.
+    innermost = _declare.declarations.get()
+    scopes = [run.scope for run in runs if run and run.scope and run.outer_declarations is innermost]
     return _Scopes(scopes[0], scopes[1:]) if scopes else None
 
 

@@ -79,5 +79,7 @@ class Run:
     """The innermost tool that is running."""
     scope: Node | Tool | None = None
     """Whichever of the two is innermost."""
+    outer_declarations: list[Declaration] | None = None
+    """Those of another framework's guard or tool, if the run began inside one."""
     owns_scope: bool = False
     is_root: bool = False

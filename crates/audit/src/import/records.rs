@@ -9,6 +9,10 @@ use serde_json::{Deserializer, Value, value::RawValue};
 
 /// An input is held in memory, so that it can be checked to its end before anything is written.
 pub const MAX_INPUT_BYTES: u64 = 1 << 30;
+/// What a server-sent event, and the prompt of `adk run`, put before a record.
+const PREFIXES: [&str; 2] = ["data:", "[user]:"];
+/// How the lines begin that `adk run --jsonl` prints among its events.
+const NOTICES: [&str; 4] = ["Log setup complete:", "To access latest log:", "Running agent ", "Session saved to "];
 
 /// One file to import.
 pub struct Input {
@@ -52,10 +56,20 @@ impl Input {
     ) -> Result<(), E> {
         let mut lines = Lines { text: &self.text, offset: 0, line: 1 };
         let mut rest = self.text.as_str();
+        // How much text lies past the record being read. After an error, reading never runs on into the next record,
+        // which keeps many broken lines from costing their square.
+        let (mut is_damaged, mut beyond) = (false, 0);
         loop {
             rest = rest.trim_start();
-            rest = rest.strip_prefix("data:").unwrap_or(rest).trim_start();
-            let mut values = Deserializer::from_str(rest).into_iter::<&RawValue>();
+            rest = PREFIXES.iter().find_map(|prefix| rest.strip_prefix(prefix)).unwrap_or(rest).trim_start();
+            if NOTICES.iter().any(|notice| rest.starts_with(notice)) {
+                rest = rest.split_once('\n').map_or(&rest[rest.len()..], |(_, after)| after);
+                continue;
+            }
+            if is_damaged && rest.len() <= beyond {
+                beyond = rest.len() - first_record(rest).len();
+            }
+            let mut values = Deserializer::from_str(&rest[..rest.len() - beyond]).into_iter::<&RawValue>();
             match values.next() {
                 None => return Ok(()),
                 Some(Ok(value)) => {
@@ -66,17 +80,22 @@ impl Input {
                     rest = &rest[values.byte_offset()..];
                 }
                 Some(Err(error)) => {
-                    // A record begins in the first column. What is indented belongs to the one that is broken.
-                    let starts = rest.match_indices('\n').map(|(newline, _)| &rest[newline + 1..]);
-                    let next = { starts }.find(|line| line.starts_with(['{', '[']) || line.starts_with("data:"));
-                    let broken = &rest[..rest.len() - next.map_or(0, str::len)];
+                    let broken = first_record(rest);
                     let within = error.line().min(broken.trim_end().lines().count()).max(1);
                     visit(lines.at(rest) + within - 1, Err(cause(&error)))?;
                     rest = &rest[broken.len()..];
+                    (is_damaged, beyond) = (true, rest.len());
                 }
             }
         }
     }
+}
+
+/// A record begins in the first column, and what is indented belongs to it.
+fn first_record(text: &str) -> &str {
+    let mut starts = text.match_indices('\n').map(|(newline, _)| newline + 1);
+    let next = starts.find(|&start| ["{", "[", "data:"].iter().any(|opening| text[start..].starts_with(opening)));
+    &text[..next.unwrap_or(text.len())]
 }
 
 fn cause(error: &serde_json::Error) -> String {

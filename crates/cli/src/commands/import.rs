@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueEnum};
 use decision_ledger::{Masking, Options};
 use decision_ledger_audit::import::{self, Format, Input, MAX_INPUT_BYTES};
+use decision_ledger_sinks::Location;
 
 use crate::{
     Answer,
@@ -56,8 +57,9 @@ enum Kind {
 
 impl Import {
     pub fn run(self, shared: &Shared, out: &mut Output) -> Result<Answer> {
-        let location = shared.location();
-        ensure!(!location.contains("://"), "import writes to a directory; give --ledger DIRECTORY, then `ship` it");
+        let Location::Directory(directory) = Location::parse(&shared.location())? else {
+            bail!("import writes to a directory; give --ledger DIRECTORY, and then `decision-ledger ship` it");
+        };
         let read = |path: &PathBuf| read(path).with_context(|| format!("cannot read {}", path.display()));
         let inputs = self.files.iter().map(read).collect::<Result<Vec<_>>>()?;
         let format = match self.kind {
@@ -74,7 +76,7 @@ impl Import {
         }
         let mask = Masking { names: self.mask_name, patterns: self.mask_pattern, ..Masking::default() };
         let options = Options { record_model_rationale: !self.no_rationale, mask, ..Options::default() };
-        let imported = import.write(Path::new(&location), options)?;
+        let imported = import.write(&directory, options)?;
         if out.json {
             out.json_line(&imported)?;
             return Ok(Answer::Yes);

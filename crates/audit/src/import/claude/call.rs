@@ -160,7 +160,7 @@ impl Call {
             let refuser = Policy { rule: Some(rule.into()), ..policy(Source::Framework, Basis::Inferred) };
             self.refuse(refuser.into(), &error, grants);
             self.held.iter_mut().for_each(|report| report.observed.invented_tool = rule == "unknown_tool");
-        } else if !(live && self.proposed) && !text.starts_with("<tool_use_error>") {
+        } else if !(text.starts_with("<tool_use_error>") || (live && self.proposed)) {
             // With hooks, a tool that failed would have been reported by `PostToolUseFailure`.
             self.ran(unknown_policy(), Status::Raised, &error, grants);
         }
