@@ -135,6 +135,7 @@ ORDINARY = {
     "url": "https://example.com:8443/a@b?key=42&q=task-management-for-small-teams",
     "json": '{ "amount": 1.10,  "id": 123456789012345678901234567890 }',
     "prose": "The bearer of bonds forgot the password, so reset it. max_tokens=100. Basic training: done.",
+    "mail": "Follow this link to reset your password: https://example.com/reset",
     "code": "if password == expected: pass",
 }
 
@@ -168,7 +169,7 @@ def test_what_real_models_sent_and_said_stays_but_for_passwords(directory):
 
 PIECES = ["curl ", "curl -u a", "://a:", "://", "eyJaaaaaaaaa", "bearer ", "bearer a.", "-----BEGIN PRIVATE KEY-----"]
 PIECES += ["token=", 'token="', "token=\\", "token:[", "cookie:", "cookie:'", "key", "a=", "a-", "sk-", "SG.", "?key="]
-PIECES += ["--token ", "<password>", "token%3D", " ", "\\", "[", '["', "é"]
+PIECES += ["--token ", "<password>", "token%3D", "token:https://", " ", "\\", "[", '["', "é"]
 
 
 def test_text_that_would_make_a_search_start_over_is_masked_in_one_pass(directory):

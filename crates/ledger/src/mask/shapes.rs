@@ -79,10 +79,12 @@ pub(crate) fn find_assignments(text: &str, names: &Names, found: &mut Vec<Range<
         from = assignment.end();
         let name = &text[assignment.range()];
         let secrecy = names.secrecy(name);
-        if secrecy == Secrecy::Ordinary {
+        let rest = &text[from..];
+        // "Reset your password: https://…" is prose, and where it points is evidence.
+        let is_prose = |start| name.ends_with(':') && rest.trim_start_matches([' ', '\t']).starts_with(start);
+        if secrecy == Secrecy::Ordinary || ["https://", "http://", r"\n"].into_iter().any(is_prose) {
             continue;
         }
-        let rest = &text[from..];
         let value = if name.to_ascii_lowercase().ends_with("cookie:") {
             // A cookie header has many values, up to the end of its line.
             Some(
