@@ -4,4 +4,6 @@
 #[path = "../../crates/format/tests/parsers/properties.rs"]
 mod properties;
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = properties::line(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    properties::line(bytes);
+});
