@@ -1,11 +1,13 @@
 """The door to the ledger that needs no framework. Every adapter is built on it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from os import PathLike
 from typing import Any, Literal, Self, TypedDict, Unpack
 
 from . import _exit
-from ._native import Receipt, Recorder, read_entries
+from ._native import Receipt, Recorder
 from ._options import LedgerOptions, for_rust
+from ._reader import Reader
 from ._sinks import OneSink, native_sinks
 
 Sink = OneSink | Sequence[OneSink] | None
@@ -41,8 +43,8 @@ class Health(TypedDict):
     spool_bytes: int | None
 
 
-class Ledger:
-    """Records decisions. It may be shared by threads and event loops, forked, copied and pickled.
+class Ledger(Reader):
+    """Records and reads decisions. It may be shared by threads and event loops, forked, copied and pickled.
 
     Args:
         sink: A directory, a `.jsonl` file, a URL, an object from `sinks`, a function, or a list of them. The first is
@@ -127,10 +129,8 @@ class Ledger:
         """Closes a `tool_call`. Of `result`, only a digest and the size are kept. A failure to store never raises."""
         self._recorder.outcome(call, {"status": status, "error": error}, {"result": result})
 
-    def entries(self, **equal: object) -> list[dict[str, Any]]:
-        """The stored entries, stream by stream, whose fields equal the given values. It verifies nothing."""
-        found: list[Mapping[str, Any]] = read_entries(self._recorder.readable())
-        return [dict(entry) for entry in found if all(entry.get(name) == value for name, value in equal.items())]
+    def _directory(self) -> PathLike[str]:
+        return self._recorder.readable()
 
     def flush(self) -> None:
         """Syncs and signs every entry so far, and waits for the sinks. `LedgerError`: the first lacks some."""

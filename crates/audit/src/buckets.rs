@@ -10,9 +10,11 @@ use serde::{Serialize, de::DeserializeOwned};
 const BUCKETS: usize = 256;
 const BUCKET_BYTES: usize = 64 << 10;
 
+/// Its newest records, and the offset and length of each run that it has spilled.
+type Bucket = (Vec<u8>, Vec<(u64, usize)>);
+
 pub(crate) struct Buckets<T> {
-    /// Each holds its newest records, and the offset and length of each run that it has spilled.
-    buckets: Vec<(Vec<u8>, Vec<(u64, usize)>)>,
+    buckets: Vec<Bucket>,
     spill: Option<File>,
     spilled: u64,
     record: PhantomData<T>,
@@ -87,7 +89,12 @@ mod tests {
         (0..60_000u64).for_each(|number| buckets.push(number % 3 * 128, &number).unwrap());
         assert!(buckets.spilled > 0);
         let mut groups = Vec::new();
-        buckets.for_each_group(|group| Ok(groups.push(group.clone()))).unwrap();
+        buckets
+            .for_each_group(|group| {
+                groups.push(group.clone());
+                Ok(())
+            })
+            .unwrap();
         assert_eq!(groups, [0, 1, 2].map(|first| (first..60_000).step_by(3).collect::<Vec<_>>()));
     }
 }

@@ -14,16 +14,16 @@ pub fn csv_cell(text: &str, out: &mut Vec<u8>) {
     out.extend_from_slice(if is_formula { b"\"'" } else { b"\"" });
     // Where lists are separated by semicolons, a spreadsheet splits there and ignores our quotes.
     let mut after_semicolon = false;
-    for c in for_terminal(text).chars() {
-        match c {
-            '=' | '+' | '-' | '@' | '"' if after_semicolon => out.push(b'\''),
-            _ => {}
+    let escaped = if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) { text.into() } else { for_terminal(text) };
+    for byte in escaped.bytes() {
+        if after_semicolon && matches!(byte, b'=' | b'+' | b'-' | b'@' | b'"') {
+            out.push(b'\'');
         }
-        if c == '"' {
+        if byte == b'"' {
             out.push(b'"');
         }
-        out.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes());
-        after_semicolon = c == ';' || (after_semicolon && c == ' ');
+        out.push(byte);
+        after_semicolon = byte == b';' || (after_semicolon && byte == b' ');
     }
     out.push(b'"');
 }

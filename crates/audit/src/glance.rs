@@ -5,6 +5,7 @@
 use std::{borrow::Cow, str::FromStr};
 
 use jiff::{civil::DateTime, tz::Offset};
+use wide::u8x16;
 
 /// The JSON text of a value. It is empty where the value is absent or null.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -32,12 +33,14 @@ impl<'a> Raw<'a> {
     }
 
     /// One of a fixed set of words.
+    #[inline]
     pub(crate) fn word<T: FromStr>(self) -> Option<T> {
         let [b'"', word @ .., b'"'] = self.0 else { return None };
         str::from_utf8(word).ok()?.parse().ok()
     }
 
     /// A member of an object.
+    #[inline]
     pub(crate) fn get(self, name: &str) -> Self {
         Members(self.0).find(|(key, _)| *key == name.as_bytes()).map(|(_, value)| value).unwrap_or_default()
     }
@@ -58,46 +61,54 @@ impl<'a> Raw<'a> {
 #[derive(Clone, Copy, Default)]
 struct Members<'a>(&'a [u8]);
 
-impl<'a> Members<'a> {
-    #[inline]
-    fn next_key(&self) -> Option<&'a [u8]> {
-        let [b'{' | b',', b'"', key @ ..] = self.0 else { return None };
-        key.get(..string_end(key)?)
-    }
-
-    #[inline]
-    fn take_value(&mut self, key: &[u8]) -> Option<Raw<'a>> {
-        let value = self.0.get(key.len() + 3..)?.strip_prefix(b":")?;
-        let (value, rest) = value.split_at(value_length(value)?);
-        self.0 = rest;
-        Some(Raw(if value == b"null" { b"" } else { value }))
-    }
-}
-
 impl<'a> Iterator for Members<'a> {
     type Item = (&'a [u8], Raw<'a>);
 
+    #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        let key = self.next_key()?;
-        Some((key, self.take_value(key)?))
+        let [b'{' | b',', b'"', text @ ..] = self.0 else { return None };
+        let (key, text) = text.split_at(string_end(text)?);
+        let value;
+        (value, self.0) = split_value(text.strip_prefix(b"\":")?, None)?;
+        Some((key, value))
     }
 }
 
-/// Where the closing quote is, in text that starts after the opening one. It looks at eight bytes at a time.
-#[inline]
+/// The value that `text` starts with, and what follows it.
+#[inline(always)]
+fn split_value(text: &[u8], length: Option<usize>) -> Option<(Raw<'_>, &[u8])> {
+    let length = match (length, text) {
+        (Some(length), _) => length,
+        (None, [b'"', string @ ..]) => string_end(string)? + 2,
+        (None, [b'n', b'u', b'l', b'l', rest @ ..]) => return Some((Raw::default(), rest)),
+        _ => value_length(text)?,
+    };
+    text.split_at_checked(length).map(|(value, rest)| (Raw(value), rest))
+}
+
+const LANES: usize = 16;
+
+/// The next bytes of `text`, if there are enough, as a function from some bytes to a bit for each place that has one.
+#[inline(always)]
+fn lanes(text: &[u8], at: usize) -> Option<impl Fn(&[u8]) -> u32> {
+    let lanes = u8x16::from(*text.get(at..)?.first_chunk::<LANES>()?);
+    Some(move |bytes: &[u8]| {
+        bytes.iter().fold(u8x16::splat(0), |any, &b| any | lanes.simd_eq(u8x16::splat(b))).to_bitmask()
+    })
+}
+
+/// Where the closing quote is, in text that starts after the opening one.
+#[inline(always)]
 fn string_end(text: &[u8]) -> Option<usize> {
-    const ONES: u64 = u64::from_ne_bytes([1; 8]);
     let mut at = 0;
     loop {
-        if let Some(word) = text.get(at..)?.first_chunk().map(|bytes| u64::from_le_bytes(*bytes)) {
-            let zero_where = |byte: u8| word ^ (ONES * u64::from(byte));
-            let [quote, backslash] = [b'"', b'\\'].map(|byte| zero_where(byte).wrapping_sub(ONES) & !zero_where(byte));
-            let found = (quote | backslash) & (ONES << 7);
-            if found == 0 {
-                at += 8;
+        match lanes(text, at).map(|places| places(b"\"\\")) {
+            Some(0) => {
+                at += LANES;
                 continue;
             }
-            at += found.trailing_zeros() as usize / 8;
+            Some(found) => at += found.trailing_zeros() as usize,
+            None => {}
         }
         match text.get(at)? {
             b'"' => return Some(at),
@@ -107,29 +118,42 @@ fn string_end(text: &[u8]) -> Option<usize> {
     }
 }
 
-#[inline]
 fn value_length(text: &[u8]) -> Option<usize> {
     match text.first()? {
         b'"' => Some(string_end(&text[1..])? + 2),
-        b'{' | b'[' => {
-            let (mut at, mut depth) = (1, 1);
-            while depth > 0 {
-                match text.get(at)? {
-                    b'"' => at += string_end(&text[at + 1..])? + 1,
-                    b'{' | b'[' => depth += 1,
-                    b'}' | b']' => depth -= 1,
-                    _ => {}
-                }
-                at += 1;
-            }
-            Some(at)
-        }
+        b'{' | b'[' => container_length(text),
         _ => text.iter().position(|byte| matches!(byte, b',' | b'}' | b']')).filter(|&length| length > 0),
     }
 }
 
+/// Counts brackets outside strings. Where there is neither a bracket nor an escape, it need only count quotes.
+fn container_length(text: &[u8]) -> Option<usize> {
+    let (mut at, mut depth, mut in_string) = (1, 1, false);
+    while depth > 0 {
+        if let Some(places) = lanes(text, at) {
+            let plain = (places(b"{}[]\\") | 1 << LANES).trailing_zeros();
+            in_string ^= (places(b"\"") & ((1 << plain) - 1)).count_ones() % 2 == 1;
+            at += plain as usize;
+            if plain as usize == LANES {
+                continue;
+            }
+        }
+        match text.get(at)? {
+            b'"' => in_string = !in_string,
+            b'\\' => at += 1,
+            b'{' | b'[' if !in_string => depth += 1,
+            b'}' | b']' if !in_string => depth -= 1,
+            _ => {}
+        }
+        at += 1;
+    }
+    Some(at)
+}
+
+/// The members are listed in the order in which they are written, so most are recognised by one comparison. Any other
+/// order gives the same result, more slowly.
 macro_rules! glance {
-    ($($field:ident = $key:literal),+ $(,)?) => {
+    ($($field:ident),+ $(,)?) => {
         /// The members of a line that come before its arguments. Of an erased line, only those of the head.
         #[derive(Default)]
         pub(crate) struct Glance<'a> {
@@ -138,55 +162,81 @@ macro_rules! glance {
             pub(crate) time: i64,
             pub(crate) is_erased: bool,
             content: &'a [u8],
-            rest: Members<'a>,
+            rest: &'a [u8],
         }
 
         impl<'a> Glance<'a> {
-            #[inline]
-            fn set(&mut self, key: &[u8], value: Raw<'a>) {
-                match key {
-                    $($key => self.$field = value,)+
-                    _ => {}
-                }
+            /// Takes the known members that come next, and returns what follows them.
+            #[inline(always)]
+            fn take_known(&mut self, mut rest: &'a [u8]) -> Option<&'a [u8]> {
+                $(if let Some(text) = rest.strip_prefix(concat!(",\"", stringify!($field), "\":").as_bytes()) {
+                    (self.$field, rest) = split_value(text, usual_length(stringify!($field), text))?;
+                })+
+                Some(rest)
             }
         }
     };
 }
 
 glance! {
-    stream = b"stream", seq = b"seq", timestamp = b"timestamp", kind = b"kind", decision = b"decision", tool = b"tool",
-    invocation_id = b"invocation_id", step = b"step", policy = b"policy", attempt_id = b"attempt_id",
-    confirmation_id = b"confirmation_id", grant_id = b"grant_id", setup_id = b"setup_id", trace_id = b"trace_id",
-    framework = b"framework", evidence = b"evidence", checks = b"checks", status = b"status",
-    replaced_by = b"replaced_by", boundary = b"boundary", session_id = b"session_id", user_id = b"user_id",
-    app = b"app", agent = b"agent", call_id = b"call_id", authority = b"authority", confirmation = b"confirmation",
+    stream, seq, prev, timestamp, kind, decision, tool, invocation_id, step, policy, attempt_id, parent_attempt_id,
+    confirmation_id, setup_id, trace_id, span_id, framework, evidence, checks, status, replaced_by, boundary,
+    session_id, user_id, app, agent, call_id, authority, confirmation,
+}
+
+/// The length of a value that has its commonest form, which saves looking for its end.
+#[inline(always)]
+fn usual_length(name: &str, text: &[u8]) -> Option<usize> {
+    let quoted =
+        |length: usize| (text.first() == Some(&b'"') && text.get(length + 1) == Some(&b'"')).then_some(length + 2);
+    let exactly = |usual: &str| text.starts_with(usual.as_bytes()).then_some(usual.len());
+    match name {
+        "prev" => quoted(64),
+        "timestamp" => quoted(27),
+        "policy" => exactly(r#"{"source":"none","rule":null,"outcome":"allow"}"#),
+        "confirmation" => exactly(r#"{"required":false,"response_payload":null,"approver":null}"#),
+        _ => None,
+    }
 }
 
 impl<'a> Glance<'a> {
     /// `None` if the line is not laid out as an entry.
+    #[inline]
     pub(crate) fn of(line: &'a [u8]) -> Option<Self> {
-        let (mut glance, mut members) = (Self::default(), Members(line));
-        while members.0 != b"}" {
-            let key = members.next_key()?;
-            if matches!(key, b"args" | b"result" | b"model_rationale") {
-                break;
-            }
-            glance.set(key, members.take_value(key)?);
-            if key == b"content_hash" {
-                glance.content = members.0;
-                glance.is_erased = !members.0.starts_with(br#","salt":""#) || line.ends_with(b" }");
-                if glance.is_erased {
-                    members = Members(b"}");
-                }
-            }
+        const CONTENT_HASH: &[u8] = br#","content_hash":""#;
+        const SALT: &[u8] = br#","salt":""#;
+        let mut glance = Self::default();
+        let is_head_end = |rest: &[u8]| rest.starts_with(CONTENT_HASH);
+        let head_end = glance.take_until(line.strip_prefix(br#"{"v":1"#)?, is_head_end)?;
+        glance.content = head_end.get(CONTENT_HASH.len() + 64..)?.strip_prefix(b"\"")?;
+        glance.is_erased = !glance.content.starts_with(SALT) || line.ends_with(b" }");
+        if !glance.is_erased {
+            let is_late =
+                |rest: &[u8]| rest.starts_with(br#","args":"#) || rest.starts_with(br#","result":"#) || rest == b"}";
+            glance.rest = glance.take_until(glance.content.get(SALT.len() + 32..)?.strip_prefix(b"\"")?, is_late)?;
         }
-        (glance.rest, glance.time) = (members, micros(glance.timestamp.0)?);
-        (!glance.content.is_empty() && glance.kind.is_some()).then_some(glance)
+        glance.time = micros(glance.timestamp.0)?;
+        glance.kind.is_some().then_some(glance)
     }
 
-    /// A member that comes with or after the arguments, and so costs more to reach.
+    #[inline(always)]
+    fn take_until(&mut self, mut rest: &'a [u8], is_end: impl Fn(&[u8]) -> bool) -> Option<&'a [u8]> {
+        loop {
+            let after = self.take_known(rest)?;
+            if is_end(after) {
+                return Some(after);
+            }
+            let mut members = Members(after);
+            if after.len() == rest.len() {
+                members.next()?;
+            }
+            rest = members.0;
+        }
+    }
+
+    /// The arguments or their digest, which cost more to reach.
     pub(crate) fn late(&self, name: &str) -> Raw<'a> {
-        Raw(self.rest.0).get(name)
+        Raw(self.rest).get(name)
     }
 
     /// Whether one of this line's members lies in the head, where only machine-made ids do.
@@ -199,9 +249,10 @@ impl<'a> Glance<'a> {
     }
 }
 
+#[inline(always)]
 fn number(digits: &[u8]) -> Option<u64> {
-    let push = |sum: u64, digit: &u8| sum.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into());
-    digits.iter().try_fold(0, push)
+    let push = |sum: u64, digit: &u8| digit.is_ascii_digit().then(|| sum * 10 + u64::from(digit - b'0'));
+    if digits.len() < 20 { digits.iter().try_fold(0, push) } else { None }
 }
 
 /// Reads `"2027-01-02T08:30:00.000000Z"`.

@@ -11,15 +11,18 @@ mod field;
 mod find;
 mod glance;
 pub mod import;
+mod integrity;
 pub mod overview;
 mod period;
 mod reader;
+pub mod report;
 pub mod timeline;
 pub mod words;
 
 pub use cell::{csv_cell, csv_row};
 pub use field::Field;
 pub use find::{Filter, Found, Group};
+pub use integrity::{Integrity, IntegrityState};
 pub use period::{Period, parse_end, parse_time};
 pub use reader::{Damage, Reader};
 

@@ -40,7 +40,7 @@ pub struct Counts {
 }
 
 impl Counts {
-    fn of(decision: Option<Decision>) -> Self {
+    pub(crate) fn of(decision: Option<Decision>) -> Self {
         Self {
             calls: u64::from(decision == Some(Decision::ToolCall)),
             refusals: u64::from(matches!(decision, Some(Decision::ToolRefused | Decision::ContentRefused))),
@@ -48,7 +48,7 @@ impl Counts {
         }
     }
 
-    fn add(&mut self, other: Self) {
+    pub(crate) fn add(&mut self, other: Self) {
         self.calls += other.calls;
         self.refusals += other.refusals;
         self.requests += other.requests;
@@ -139,7 +139,8 @@ impl Reader<'_> {
                 0 => tally.unattached += u64::from(matches && fact.decision.is_some()),
                 key => tally.sessions.entry(key).or_insert(Part::NOTHING).add(&part),
             }
-            Ok(tally.facts.push(fact))
+            tally.facts.push(fact);
+            Ok(())
         };
         let (parts, mut minutes) = (std::cell::RefCell::new(Buckets::default()), Map::<i64, Counts>::default());
         let mut checker = Checker::new(self, Default::default(), |event| match event {
@@ -169,9 +170,10 @@ impl Reader<'_> {
                 (overview.total, overview.findings) = (overview.total + 1, overview.findings + whole.findings);
                 newest.push(whole);
             }
-            Ok(if newest.len() > wanted.saturating_mul(2).max(1000) {
-                keep_newest(&mut newest)
-            })
+            if newest.len() > wanted.saturating_mul(2).max(1000) {
+                keep_newest(&mut newest);
+            }
+            Ok(())
         })?;
         keep_newest(&mut newest);
         for part in newest.iter().skip(query.skip) {

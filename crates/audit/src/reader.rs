@@ -163,6 +163,7 @@ impl<'a> Reader<'a> {
     ) -> (u64, T, Damage) {
         let (mut found, mut damage) = (T::default(), Damage::default());
         let stream = self.stream(Place { segment, ..Place::default() });
+
         let mut hits = needle.map(|needle| block.lines_with(needle).peekable());
         let mut note = |line: RawLine<'_>| {
             damage.lines += 1;

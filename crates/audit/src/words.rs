@@ -11,6 +11,12 @@ pub fn counted(count: u64, one: &str, many: &str) -> String {
     format!("{} {}", number(count), if count == 1 { one } else { many })
 }
 
+/// A regular plural, such as `approvals asked`, as it reads beside a count.
+pub fn noun(count: u64, plural: &str) -> String {
+    let singular = || format!("{plural} ").replacen("ies ", "y ", 1).replacen("s ", " ", 1).trim_end().into();
+    if count == 1 { singular() } else { plural.into() }
+}
+
 /// `12,000`.
 pub fn number(count: u64) -> String {
     if count < 1000 { count.to_string() } else { format!("{},{:03}", number(count / 1000), count % 1000) }
@@ -43,9 +49,9 @@ pub fn cut(text: &str, width: usize) -> String {
 
 /// A name or an id. One that is more than a word is quoted.
 pub fn name(text: &str) -> String {
-    let is_word = |c: char| c.is_ascii_alphanumeric() || "_-.:/@+<>#".contains(c);
+    let is_word = |c: char| c.is_ascii_alphanumeric() || "_-.:/@+<>#[]".contains(c);
     match !text.is_empty() && text.chars().all(is_word) {
-        true => cut(text, 100),
+        true => cut(text, 160),
         false => value(&text.into(), 100),
     }
 }
@@ -76,6 +82,12 @@ pub enum Tone {
     Approved,
     Refused,
     Alarm,
+}
+
+impl Tone {
+    pub fn name(self) -> &'static str {
+        ["plain", "quiet", "waiting", "approved", "refused", "alarm"][self as usize]
+    }
 }
 
 /// One or two words for what the entry records, and a phrase with the rest.

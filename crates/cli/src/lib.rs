@@ -4,6 +4,7 @@ mod arguments;
 mod commands;
 mod filters;
 mod output;
+mod viewer;
 
 use std::{ffi::OsString, io};
 

@@ -1,12 +1,17 @@
 //! Standard output, errors and progress. Colour and progress bars appear only on a terminal.
 
-use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+use std::{
+    fs,
+    io::{self, BufWriter, IsTerminal, Stdout, Write},
+    path::Path,
+};
 
 use anstream::{AutoStream, ColorChoice};
+use anyhow::{Context, Result, ensure};
 use clap::builder::styling::{AnsiColor, Style};
 use decision_ledger::format::for_terminal;
-use decision_ledger_audit::words::Tone;
 pub use decision_ledger_audit::words::counted;
+use decision_ledger_audit::{Reader, words::Tone};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
@@ -94,6 +99,26 @@ impl Write for Output {
     fn flush(&mut self) -> io::Result<()> {
         self.stdout.flush()
     }
+}
+
+/// The file appears whole or not at all, and only its owner can read it.
+pub fn to_file<T>(path: &Path, reader: &Reader<'_>, write: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
+    let write_to = |file: &fs::File| {
+        let mut out = BufWriter::with_capacity(256 << 10, file);
+        write(&mut out).and_then(|written| Ok(out.flush().map(|()| written)?))
+    };
+    // A device or a pipe cannot be replaced.
+    if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
+        return write_to(&fs::File::options().write(true).open(path)?);
+    }
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let directory = fs::canonicalize(path.parent().context("it names no file")?)?;
+    ensure!(!directory.starts_with(fs::canonicalize(&reader.snapshot.directory)?), "that is inside the ledger");
+    let draft = tempfile::NamedTempFile::with_prefix_in(".draft-", directory)?;
+    let written = write_to(draft.as_file())?;
+    draft.as_file().sync_data()?;
+    draft.persist(&path)?;
+    Ok(written)
 }
 
 /// A bar on standard error for reading so many bytes. It clears itself when dropped, and short work shows none.

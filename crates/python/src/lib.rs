@@ -23,7 +23,7 @@ mod _native {
         background::Pending,
         errors::LedgerError,
         mapping::Mapping,
-        reading::read_entries,
+        reading::{default_location, read_entries, read_findings, read_timeline, verify},
         recorder::{Receipt, Recorder},
         sinks::{EntryRefused, Readable, wait_for_collected_recorders},
     };

@@ -1,32 +1,129 @@
-//! Reading entries from Python.
+//! Reading a ledger from Python. Answers cross as plain values, and Python gives them their types.
 
-use std::{ops::ControlFlow, path::PathBuf};
+use std::{
+    ffi::CString,
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use decision_ledger::{Block, Error, Result, Snapshot, format::Entry, scan};
-use pyo3::prelude::*;
-use serde_json::Value;
+use decision_ledger::{Error, Result, Snapshot, Trust, format::SignedCheckpoint, keys};
+use decision_ledger_audit::{Filter, Period, Reader, check::Scope, timeline::Options};
+use pyo3::{exceptions::PyRuntimeWarning, prelude::*};
+use serde::Serialize;
+use serde_json::{Value, json};
 
-use crate::{convert::json_to_python, errors};
+use crate::{convert::to_python, errors};
 
-/// Every entry, as its line has it.
-#[pyfunction]
-pub fn read_entries(py: Python<'_>, directory: PathBuf) -> PyResult<Vec<Bound<'_, PyAny>>> {
-    let parse = |block: &Block<'_>| -> Result<Vec<Value>> {
-        let value = |raw| {
-            let (line, _): (_, Entry) = (block.split(raw)?, block.entry(raw)?);
-            let head = line.is_erased().then(|| line.without_content());
-            serde_json::from_slice(head.as_deref().unwrap_or(line.bytes())).map_err(|e| Error::Storage(e.to_string()))
-        };
-        block.lines().map(value).collect()
+type Bounds = (Option<String>, Option<String>);
+
+/// Asks without the GIL, and warns of damaged lines. A ledger that has no entry yet may have no directory.
+fn ask<'py, T: Serialize + Send>(
+    py: Python<'py>,
+    directory: &Path,
+    question: impl FnOnce(&Reader<'_>) -> Result<T> + Send,
+) -> PyResult<Bound<'py, PyAny>> {
+    let read = || {
+        let nothing = || Snapshot { directory: directory.into(), streams: Vec::new() };
+        let snapshot = if directory.exists() { Snapshot::open(directory)? } else { nothing() };
+        let reader = Reader::new(&snapshot);
+        Ok((question(&reader)?, reader.damage().warning()))
     };
-    let read = || -> Result<Vec<Value>> {
-        let mut blocks = Vec::new();
-        scan(&Snapshot::open(&directory)?.streams, parse, |_, _, block| {
-            blocks.push(block);
+    let (answer, damage) = py.detach(read).map_err(errors::to_python)?;
+    if let Some(warning) = damage {
+        PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), &CString::new(warning)?, 2)?;
+    }
+    to_python(py, &answer)
+}
+
+fn period((since, until): &Bounds) -> Result<Period> {
+    Period::parse(since.as_deref(), until.as_deref())
+}
+
+#[pyfunction]
+pub fn default_location() -> String {
+    decision_ledger::default_location()
+}
+
+/// The matching entries, as their lines have them.
+#[pyfunction]
+pub fn read_entries<'py>(
+    py: Python<'py>,
+    directory: PathBuf,
+    bounds: Bounds,
+    terms: Vec<(String, String)>,
+) -> PyResult<Bound<'py, PyAny>> {
+    ask(py, &directory, |reader| {
+        let (mut filter, mut entries) = (Filter::during(period(&bounds)?), Vec::<Value>::new());
+        for (name, value) in terms {
+            match name.as_str() {
+                "value" => filter.require_text(&value)?,
+                field => filter.accept(field.parse().map_err(Error::Usage)?, value)?,
+            }
+        }
+        reader.find(&filter, |found| {
+            entries.extend(serde_json::from_slice(&found.line));
             ControlFlow::Continue(())
         })?;
-        Ok(blocks.into_iter().collect::<Result<Vec<_>>>()?.concat())
-    };
-    let entries = if directory.exists() { py.detach(read).map_err(errors::to_python)? } else { Vec::new() };
-    entries.iter().map(|entry| json_to_python(py, entry)).collect()
+        Ok(entries)
+    })
+}
+
+#[pyfunction]
+pub fn read_timeline<'py>(
+    py: Python<'py>,
+    directory: PathBuf,
+    id: &str,
+    keys: Vec<String>,
+    verify: bool,
+) -> PyResult<Bound<'py, PyAny>> {
+    ask(py, &directory, |reader| {
+        let trust = Trust { keys: keys::trusted(&keys)?, ..Trust::default() };
+        reader.timeline(id, &Options { trust, verify, ..Options::default() })
+    })
+}
+
+#[pyfunction]
+pub fn read_findings<'py>(
+    py: Python<'py>,
+    directory: PathBuf,
+    bounds: Bounds,
+    grace: Duration,
+) -> PyResult<Bound<'py, PyAny>> {
+    ask(py, &directory, |reader| {
+        let mut findings = Vec::new();
+        reader.check(&Scope { period: period(&bounds)?, grace }, |finding| {
+            findings.push(finding);
+            ControlFlow::Continue(())
+        })?;
+        Ok(findings)
+    })
+}
+
+#[pyfunction]
+pub fn verify<'py>(
+    py: Python<'py>,
+    directory: PathBuf,
+    keys: Vec<String>,
+    against: Option<&str>,
+) -> PyResult<Bound<'py, PyAny>> {
+    ask(py, &directory, |reader| {
+        let witnessed = SignedCheckpoint::parse_all(against.unwrap_or_default())
+            .map_err(|why| Error::Usage(format!("against: {why}")))?;
+        if against.is_some() && witnessed.is_empty() {
+            return Err(Error::Usage("against: it holds no checkpoint".into()));
+        }
+        let trust = Trust { keys: keys::trusted(&keys)?, against: witnessed };
+        let verification = decision_ledger::verify(reader.snapshot, &trust, |_| true, |_| {})?;
+        Ok(json!({
+            "passed": verification.passed(),
+            "streams": verification.streams.len(),
+            "entries": verification.total(|stream| stream.entries),
+            "unsigned": verification.total(|stream| stream.unsigned),
+            "erased": verification.total(|stream| stream.erased),
+            "pruned": verification.total(|stream| stream.pruned),
+            "streams_without_outside_checkpoint": verification.total(|stream| u64::from(stream.witnessed == 0)),
+            "problems": verification.problems().collect::<Vec<_>>(),
+        }))
+    })
 }

@@ -74,7 +74,7 @@ impl<'a, F: FnMut(Event<'_>) -> Result<()>> Approval<'a, '_, F> {
         nearest.find(|(_, used)| !used).into_iter().for_each(|(_, used)| *used = true);
         let answer = self.answer_for(attempt, answers_before);
         (self.context.visit)(Event::Decided { subject: attempt, request, answer })?;
-        if !attempt.is(Decision::ToolCall) || attempt.status == Some(Status::NotStarted) {
+        if !attempt.is(Decision::ToolCall) || attempt.status == Some(Status::NotStarted) || attempt.was_declined {
             return Ok(());
         }
 
@@ -136,7 +136,9 @@ impl<'a, F: FnMut(Event<'_>) -> Result<()>> Approval<'a, '_, F> {
         let approved = if answer.resolution == Some(Resolution::Edited) { Some(answer) } else { request };
         // An erased answer may have edited the arguments.
         let Some(approved) = approved.filter(|_| !answer.is_erased) else { return Ok(()) };
-        if approved.args_digest == call.args_digest || approved.args_digest == 0 || call.args_digest == 0 {
+        // A call that does not know that it needed approval was scanned without its digest.
+        let is_unknown = approved.args_digest == 0 || (call.args_digest == 0 && call.needs_approval);
+        if is_unknown || approved.args_digest == call.args_digest {
             return Ok(());
         }
         let entries = self.context.reader.entry(approved.place)?.zip(self.context.reader.entry(call.place)?);
@@ -161,7 +163,7 @@ impl<'a, F: FnMut(Event<'_>) -> Result<()>> Approval<'a, '_, F> {
         for (index, &(request, answers_before)) in self.requests.iter().enumerate() {
             let first = if index == 0 { 0 } else { answers_before };
             let answer = self.answers.get(first).map(|(answer, _)| *answer);
-            answer.map_or(Ok(()), |answer| (self.context.visit)(Event::Answered { request, answer }))?;
+            answer.map_or(Ok(()), |answer| (self.context.visit)(Event::Answered { request: Some(request), answer }))?;
             if !has_attempt {
                 (self.context.visit)(Event::Decided { subject: request, request: Some(request), answer })?;
             }
@@ -169,11 +171,16 @@ impl<'a, F: FnMut(Event<'_>) -> Result<()>> Approval<'a, '_, F> {
                 self.context.report(RequestOpen, [request])?;
             }
         }
+        if let Some((answer, _)) = self.answers.first().filter(|_| request.is_none()) {
+            (self.context.visit)(Event::Answered { request, answer })?;
+        }
         for (index, &(answer, used)) in self.answers.iter().enumerate() {
             // Nothing need follow a first answer, unless it lets a tool run.
-            let expects_nothing = index == 0 && request.is_some() && (!allows(answer) || !answer.names_tool);
+            let expects_nothing = index == 0 && request.is_some() && (!allows(answer) || answer.tool == 0);
             let is_young = answer.time > self.context.now - CLOCK_SKEW;
-            if !used && !expects_nothing && !(!has_attempt && is_young && self.context.is_in_progress(answer)) {
+            let is_explained =
+                used || expects_nothing || (!has_attempt && is_young && self.context.is_in_progress(answer));
+            if !is_explained {
                 self.context.report(AnswerIgnored, request.into_iter().chain([answer]))?;
             }
         }

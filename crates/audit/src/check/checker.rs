@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use decision_ledger::{
     Result,
-    format::{Decision, Kind, Source, Status, Timestamp},
+    format::{Decision, Kind, Source, Timestamp},
 };
 
 use super::{Fact, FindingKind, Key, Lead, approvals, setups::Setups};
@@ -13,14 +13,13 @@ use crate::{Map, Reader, buckets::Buckets, period::micros, reader::Place};
 /// Past so many, calls that wait for their outcome go to the buckets, and old refusals and requests are forgotten.
 const MAX_REMEMBERED: usize = 50_000;
 
-#[expect(dead_code)]
 pub(crate) enum Event<'a> {
     Lead(Lead),
     /// A call with the status of its outcome, if it has one.
     Ended(&'a Fact),
-    /// The first answer to a request.
+    /// The first answer to a request, which may lie in another ledger.
     Answered {
-        request: &'a Fact,
+        request: Option<&'a Fact>,
         answer: &'a Fact,
     },
     /// An attempt, or a request that has none, with the answer that it goes by.
@@ -92,9 +91,9 @@ impl<'a, F: FnMut(Event<'_>) -> Result<()>> Checker<'a, F> {
         self.note_retry(&fact)?;
         match self.open.get_mut(&fact.attempt) {
             Some(proposal) if proposal.kind == Kind::Proposal => drop(self.open.remove(&fact.attempt)),
-            // The tool was entered and says that it did not act.
+
             Some(call) if fact.is(Decision::ToolRefused) => {
-                call.status = Some(Status::NotStarted);
+                call.was_declined = true;
                 return Ok(());
             }
             // Its proposal may have been another process's.
@@ -143,8 +142,11 @@ impl<'a, F: FnMut(Event<'_>) -> Result<()>> Checker<'a, F> {
 
     fn close(&mut self, outcome: Fact) -> Result<()> {
         match self.open.remove(&outcome.attempt) {
-            Some(call) => self.end(&Fact { status: call.status.or(outcome.status), ..call }),
-            None if outcome.attempt == 0 => Ok(self.context.has_unlinked |= outcome.is_erased),
+            Some(call) => self.end(&Fact { status: outcome.status, ..call }),
+            None if outcome.attempt == 0 => {
+                self.context.has_unlinked |= outcome.is_erased;
+                Ok(())
+            }
             None => self.strays.push(outcome.attempt, &outcome),
         }
     }
@@ -176,8 +178,8 @@ impl<'a, F: FnMut(Event<'_>) -> Result<()>> Checker<'a, F> {
         let is_decided = attempt.iter().any(|fact| fact.kind != Kind::Proposal);
         let mut statuses = attempt.iter().filter(|fact| fact.kind == Kind::Outcome).map(|outcome| outcome.status);
         for fact in attempt.iter().filter(|fact| fact.is(Decision::ToolCall) || !is_decided) {
-            let fact = Fact { status: fact.status.or(statuses.next().flatten()), ..*fact };
-            if fact.status.is_none() {
+            let fact = Fact { status: statuses.next().flatten(), ..*fact };
+            if fact.status.is_none() && !fact.was_declined {
                 let is_unlinked = self.context.has_unlinked && !fact.is_erased && fact.call == 0;
                 let kind = match self.context.is_in_progress(&fact) {
                     true => FindingKind::InProgress,

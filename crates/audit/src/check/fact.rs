@@ -1,6 +1,6 @@
 //! The little that the checks need to know of an entry, so that millions fit in memory or in a small file.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 
 use decision_ledger::format::{Decision, Kind, Resolution, Source, Status};
 use serde::{Deserialize, Serialize};
@@ -24,7 +24,8 @@ pub(crate) struct Fact {
     pub(crate) is_signed: bool,
     pub(crate) is_erased: bool,
     pub(crate) source: Source,
-    pub(crate) names_tool: bool,
+    /// Whether the approver is the session's own user.
+    pub(crate) is_own: bool,
     pub(crate) needs_approval: bool,
     /// Whether it has a `confirmation_id`.
     pub(crate) cites_request: bool,
@@ -32,8 +33,11 @@ pub(crate) struct Fact {
     pub(crate) resolution: Option<Resolution>,
     /// Of an outcome, and of a call once its outcome was met.
     pub(crate) status: Option<Status>,
+    /// Of a call whose tool was entered and says that it did not act.
+    pub(crate) was_declined: bool,
     pub(crate) session: Key,
     pub(crate) invocation: Key,
+    pub(crate) tool: Key,
     pub(crate) attempt: Key,
     pub(crate) approval: Key,
     /// Of the invocation and the step.
@@ -53,6 +57,7 @@ impl Fact {
         }
         // An id that an application chose need only be unique in its session.
         let id = |id: Raw<'_>| if glance.is_in_head(id) { key(id) } else { pair(key(id), glance.session_id) };
+        let invocation = id(glance.invocation_id);
         let mut fact = Self {
             place: row.place,
             time: glance.time,
@@ -61,16 +66,18 @@ impl Fact {
             is_signed: row.is_signed(glance),
             is_erased: glance.is_erased,
             source: Source::None,
-            names_tool: glance.tool.is_some(),
+            is_own: false,
+            was_declined: false,
+            tool: key(glance.tool),
             needs_approval: false,
             cites_request: glance.confirmation_id.is_some(),
             resolution: None,
             status: glance.status.word(),
             session: key(glance.session_id),
-            invocation: id(glance.invocation_id),
+            invocation,
             attempt: id(glance.attempt_id),
             approval: id(glance.confirmation_id),
-            call: if glance.step.is_some() { pair(id(glance.invocation_id), glance.step) } else { 0 },
+            call: if glance.step.is_some() { pair(invocation, glance.step) } else { 0 },
             subject: 0,
             args_digest: 0,
             approver: 0,
@@ -78,9 +85,11 @@ impl Fact {
         if kind == Kind::Setup {
             fact.subject = key(glance.setup_id);
         } else if kind == Kind::Decision {
-            fact.subject = pair(id(glance.invocation_id.or(glance.session_id)), glance.tool);
-            fact.source = glance.policy.get("source").word().unwrap_or_default();
-            fact.needs_approval = fact.approval != 0 || glance.confirmation.get("required").0 == b"true";
+            fact.subject = pair(if invocation == 0 { fact.session } else { invocation }, glance.tool);
+            if !glance.policy.0.starts_with(br#"{"source":"none""#) {
+                fact.source = glance.policy.get("source").word().unwrap_or_default();
+            }
+            fact.needs_approval = fact.approval != 0 || glance.confirmation.0.starts_with(br#"{"required":true"#);
         }
         if fact.needs_approval || fact.is(Decision::ConfirmationResolved) {
             let implied = || implied_resolution(glance.policy.get("outcome").word());
@@ -88,12 +97,18 @@ impl Fact {
             fact.resolution = stated.or_else(|| fact.is(Decision::ConfirmationResolved).then(implied));
             fact.args_digest = key(glance.late("args_digest"));
             fact.approver = key(glance.confirmation.get("approver"));
+            fact.is_own = fact.approver != 0 && fact.approver == key(glance.user_id);
         }
         Ok(fact)
     }
 
     pub(crate) fn is(&self, decision: Decision) -> bool {
         self.decision == Some(decision)
+    }
+
+    /// Never negative, whatever two clocks say.
+    pub(crate) fn seconds_after(&self, earlier: &Self) -> f64 {
+        (self.time - earlier.time).max(0) as f64 / 1e6
     }
 
     /// Its session, or else its invocation.
@@ -107,12 +122,26 @@ impl Fact {
     }
 }
 
-pub(crate) fn key(value: Raw<'_>) -> Key {
-    pair(1, value) * u64::from(value.is_some())
+/// The key that a string in a line would have.
+pub(crate) fn key_of(text: &str) -> Key {
+    key(Raw(serde_json::Value::from(text).to_string().as_bytes()))
+}
+
+#[inline]
+fn key(value: Raw<'_>) -> Key {
+    if value.is_some() { pair(1, value) } else { 0 }
 }
 
 /// The seed differs between runs, so nobody can choose two ids that share a key.
-fn pair(first: Key, second: Raw<'_>) -> Key {
+#[inline]
+pub(crate) fn pair(first: Key, second: Raw<'_>) -> Key {
     static HASHER: std::sync::LazyLock<foldhash::quality::RandomState> = std::sync::LazyLock::new(Default::default);
-    if first == 0 { 0 } else { HASHER.hash_one((first, second.0)) | 1 }
+    if first == 0 {
+        0
+    } else {
+        let mut hasher = HASHER.build_hasher();
+        hasher.write(second.0);
+        hasher.write_u64(first);
+        hasher.finish() | 1
+    }
 }

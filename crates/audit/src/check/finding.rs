@@ -42,6 +42,7 @@ kinds! {
     RanAfterRejection = "ran_after_rejection": "A call ran although the last answer rejected it.",
     RanWithoutApproval = "ran_without_approval": "A call that needed approval ran, and no signed answer allows it.",
     OutcomeUnknown = "outcome_unknown": "A call has no outcome, and its writer is gone.",
+    UnreadableLines = "unreadable_lines": "Some lines are damaged, so what they held was not checked.",
     Gap = "gap": "A writer could not store some entries.",
     RequestOpen = "request_open": "A request for approval has no answer yet.",
     InProgress = "in_progress": "A call has no outcome yet, and its writer is running.",
@@ -65,6 +66,8 @@ pub(crate) struct Lead {
     pub(crate) kind: FindingKind,
     pub(crate) time: i64,
     pub(crate) conversation: Key,
+    pub(crate) tool: Key,
+    pub(crate) lacks_outcome: bool,
     pub(crate) places: Vec<Place>,
 }
 
@@ -85,9 +88,10 @@ pub struct Finding {
 
 impl Lead {
     pub(super) fn new<'a>(kind: FindingKind, facts: impl IntoIterator<Item = &'a Fact>) -> Self {
-        let mut lead = Self { kind, time: 0, conversation: 0, places: Vec::new() };
+        let mut lead = Self { kind, time: 0, conversation: 0, tool: 0, lacks_outcome: false, places: Vec::new() };
         for fact in facts {
-            (lead.time, lead.conversation) = (fact.time, fact.conversation());
+            (lead.time, lead.conversation, lead.tool) = (fact.time, fact.conversation(), fact.tool);
+            lead.lacks_outcome = fact.status.is_none();
             lead.places.extend((!lead.places.contains(&fact.place)).then_some(fact.place));
         }
         lead
@@ -97,11 +101,13 @@ impl Lead {
         let entries = self.places.iter().filter_map(|place| reader.entry(*place).transpose());
         let entries = entries.collect::<Result<Vec<_>>>()?;
         let last = |field: fn(&Entry) -> &Option<String>| entries.iter().rev().find_map(|entry| field(entry).clone());
+        let damage = || reader.damage().warning().map(|text| decision_ledger::format::for_terminal(&text).into());
+        let message = if self.kind == FindingKind::UnreadableLines { damage() } else { message(self.kind, &entries) };
         Ok(Finding {
             finding: self.kind,
             fails: self.kind.fails(),
             timestamp: from_micros(self.time),
-            message: message(self.kind, &entries).unwrap_or_else(|| self.kind.meaning().into()),
+            message: message.unwrap_or_else(|| self.kind.meaning().into()),
             session_id: last(|entry| &entry.session_id),
             tool: last(|entry| &entry.tool),
             id: last(|e| &e.attempt_id).or_else(|| last(|e| &e.confirmation_id)).or_else(|| last(|e| &e.session_id)),
@@ -122,7 +128,7 @@ fn message(kind: FindingKind, entries: &[Entry]) -> Option<String> {
             let changes = unapproved_changes(approved, last)?;
             let shown: Vec<_> = changes.iter().take(3).map(ToString::to_string).collect();
             let more = if changes.len() > shown.len() { ", and more" } else { "" };
-            let what = if shown.is_empty() { "in a part that is not stored".into() } else { shown.join(", ") };
+            let what = if shown.is_empty() { "in a value that is not stored whole".into() } else { shown.join(", ") };
             let who = match changers(last).as_slice() {
                 [] => "no guard was seen to change them".into(),
                 guards => format!("changed by {}", names(guards)),
@@ -167,6 +173,6 @@ fn message(kind: FindingKind, entries: &[Entry]) -> Option<String> {
         FindingKind::EnteredAgain => format!("{tool} was left pending, and entered again under the same approval"),
         FindingKind::ApprovalUnsigned => format!("{tool} ran on an answer that was never signed, so it proves nothing"),
         FindingKind::NotChecked => format!("{tool} cannot be checked: an entry was erased, pruned or not understood"),
-        FindingKind::RequestOpen => return None,
+        FindingKind::RequestOpen | FindingKind::UnreadableLines => return None,
     })
 }

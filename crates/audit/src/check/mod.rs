@@ -9,13 +9,14 @@ mod setups;
 use std::{ops::ControlFlow, time::Duration};
 
 pub(crate) use checker::{Checker, Event};
-use decision_ledger::Result;
-pub(crate) use fact::{Fact, Key, key};
+use decision_ledger::{Result, format::Timestamp};
+pub(crate) use fact::{Fact, Key, key_of, pair};
 pub(crate) use finding::Lead;
 pub use finding::{Finding, FindingKind};
 
 use crate::{
     Period, Reader,
+    period::micros,
     reader::{GO_ON, Row},
 };
 
@@ -80,7 +81,10 @@ impl Reader<'_> {
         let (mut leads, mut wanted) = (Vec::new(), true);
         let mut deliver = |leads: &mut Vec<Lead>| {
             leads.sort_by_key(|lead| lead.time);
-            leads.drain(..).try_for_each(|lead| Ok(wanted = wanted && visit(lead.describe(self)?).is_continue()))
+            for lead in leads.drain(..) {
+                wanted = wanted && visit(lead.describe(self)?).is_continue();
+            }
+            Ok(())
         };
         let totals = self.leads(scope, |lead| {
             leads.push(lead);
@@ -92,7 +96,10 @@ impl Reader<'_> {
     /// [`check`](Self::check) for a person: all are counted, and the newest `limit` of each kind are described.
     pub fn check_newest(&self, scope: &Scope, limit: usize) -> Result<(Totals, Vec<Finding>)> {
         let mut newest = Newest::default();
-        let totals = self.leads(scope, |lead| Ok(newest.push(lead, limit)))?;
+        let totals = self.leads(scope, |lead| {
+            newest.push(lead, limit);
+            Ok(())
+        })?;
         Ok((totals, newest.describe(self, limit)?))
     }
 
@@ -105,7 +112,7 @@ impl Reader<'_> {
             }
             _ => Ok(()),
         });
-        let collect = |facts: &mut Vec<Fact>, row: &Row<'_>| Ok(facts.push(Fact::of(row, &row.glance()?)?));
+        let collect = |facts: &mut Vec<Fact>, row: &Row<'_>| Fact::of(row, &row.glance()?).map(|fact| facts.push(fact));
         self.scan(None, collect, |facts| {
             for fact in facts {
                 totals.entries += u64::from(period.contains(&fact.time));
@@ -115,6 +122,10 @@ impl Reader<'_> {
             GO_ON
         })?;
         checker.finish()?;
+        if self.damage().lines > 0 {
+            kinds.insert(FindingKind::UnreadableLines, 1);
+            visit(Lead { time: micros(Timestamp::now()), ..Lead::new(FindingKind::UnreadableLines, []) })?;
+        }
         Ok(Totals { kinds, ..totals })
     }
 }

@@ -1,6 +1,6 @@
 //! The whole account of one step, as rows that a terminal and a page both lay out.
 
-use decision_ledger::format::{Decision, Entry, Evidence, Kind, Source, Verdict};
+use decision_ledger::format::{Decision, Entry, Evidence, Kind, PolicyOutcome, Source, Verdict};
 use serde_json::Value;
 
 use super::{Step, arguments::changes, step::FirstSeen};
@@ -12,6 +12,8 @@ const WIDTH: usize = 2000;
 /// Facts under one heading. The text is escaped.
 pub struct Section {
     pub title: &'static str,
+    /// Whether it is for reference, and seldom needed.
+    pub is_background: bool,
     pub rows: Vec<(String, String, Tone)>,
 }
 
@@ -37,10 +39,11 @@ impl Step {
         Some(words::arguments(args, width)).filter(|text| !text.is_empty())
     }
 
-    /// `to, subject first seen in the result of step 1 (read_ticket)`, for each result.
+    /// For each result, the arguments that were first seen in it.
     pub fn leads(&self) -> impl Iterator<Item = String> {
         self.first_seen.chunk_by(|a, b| a.source() == b.source()).map(|same| {
-            let arguments = words::cut(&names(same.iter().map(|seen| &seen.argument)), 60);
+            let arguments: Vec<_> = same.iter().map(|seen| format!("`{}`", name(&seen.argument))).collect();
+            let arguments = words::cut(&arguments.join(", "), 60);
             format!("{arguments} first seen in the result of {}", same[0].source())
         })
     }
@@ -71,7 +74,7 @@ impl Step {
             let of = |args: &&Value| key.map_or(Some(*args), |key| args.get(key)).cloned();
             let values: Vec<_> = stages.iter().map(of).collect();
             let differs = |at: usize| match (&values[at.saturating_sub(1)], &values[at]) {
-                (Some(before), Some(after)) => !changes(before, after).is_empty(),
+                (Some(before), Some(after)) => !changes(before, after, self.was_cut()).is_empty(),
                 (before, after) => before != after,
             };
             let show = |at: usize| values[at].as_ref().map_or("absent".into(), |value| words::value(value, WIDTH));
@@ -100,21 +103,31 @@ impl Step {
             ("Record", self.record()),
         ];
         let sections = sections.into_iter().filter(|(_, rows)| !rows.0.is_empty());
-        sections.map(|(title, rows)| Section { title, rows: rows.0 }).collect()
+        sections
+            .map(|(title, rows)| Section {
+                title,
+                is_background: matches!(title, "Configuration" | "Record"),
+                rows: rows.0,
+            })
+            .collect()
     }
 
     fn entries(&self) -> impl DoubleEndedIterator<Item = &Entry> {
         self.events.iter().map(|event| &event.entry)
     }
 
-    /// Those of the last pass that they could be seen in.
+    /// Those of the last pass that they could be seen in, and any that only an earlier pass met.
     fn guards(&self) -> Rows {
         let mut rows = Rows::default();
         let is_verdict = |e: &&Entry| e.decision.is_some_and(|decision| decision != Decision::ConfirmationResolved);
         let verdicts = || self.entries().rev().filter(is_verdict);
         let Some(last) = verdicts().next() else { return rows };
         let checks = verdicts().find_map(|entry| entry.checks.as_ref());
-        for check in checks.into_iter().flatten() {
+        let mut met: crate::Set<_> = checks.into_iter().flatten().map(|check| (&check.by, check.verdict)).collect();
+        let earlier =
+            verdicts().flat_map(|entry| entry.checks.iter().flatten()).filter(|c| met.insert((&c.by, c.verdict)));
+        let earlier = earlier.map(|check| (check, ", on an earlier attempt"));
+        for (check, when) in earlier.chain(checks.into_iter().flatten().map(|check| (check, ""))) {
             let (verdict, tone) = match check.verdict {
                 Verdict::Passed => ("passed", Tone::Plain),
                 Verdict::Changed => ("changed the arguments", Tone::Waiting),
@@ -122,7 +135,7 @@ impl Step {
                 Verdict::Stopped => ("stopped the call", Tone::Refused),
                 Verdict::Raised => ("raised", Tone::Refused),
             };
-            rows.0.push((name(&check.by), verdict.into(), tone));
+            rows.0.push((name(&check.by), format!("{verdict}{when}"), tone));
         }
         let policy = last.policy.clone().unwrap_or_default();
         let verdict = match policy.source {
@@ -131,7 +144,14 @@ impl Step {
             Source::None => "none: nobody objected, which is not a rule allowing it".into(),
             Source::Unknown => "unknown".into(),
             Source::Confirmation if last.decision == Some(Decision::ConfirmationRequired) => "needs approval".into(),
-            _ => format!("{} {}", policy.outcome.map_or("unknown", |outcome| outcome.as_str()), words::decider(last)),
+            _ => {
+                let outcome = policy.outcome.map_or("decided", |outcome| match outcome {
+                    PolicyOutcome::Allow => "allowed",
+                    PolicyOutcome::Deny => "denied",
+                    PolicyOutcome::Escalate => "escalated",
+                });
+                format!("{outcome} {}", words::decider(last))
+            }
         };
         rows.add("decision", Some(verdict));
         rows.add("basis", policy.basis.map(|basis| basis.to_string()));
@@ -187,11 +207,7 @@ impl Step {
         rows.add("evidence", evidence.map(Into::into));
         for outcome in self.entries().filter(|entry| entry.kind == Kind::Outcome) {
             rows.add("status", Some(words::outcome(outcome)));
-            let result = outcome.result.as_ref();
-            rows.add(
-                "result",
-                result.map(|r| format!("{}, digest {}", words::counted(r.size, "byte", "bytes"), r.digest)),
-            );
+            rows.add("result", outcome.result.as_ref().map(|result| words::counted(result.size, "byte", "bytes")));
         }
         rows
     }
@@ -223,6 +239,10 @@ impl Step {
         rows.add("call", distinct(&|entry| entry.call_id.iter().cloned().collect()));
         rows.add("attempt", distinct(&|entry| entry.attempt_id.iter().cloned().collect()));
         rows.add("trace", distinct(&|entry| entry.trace_id.iter().cloned().collect()));
+        rows.add(
+            "result digest",
+            distinct(&|entry| entry.result.iter().map(|result| result.digest.to_string()).collect()),
+        );
         rows.add("masked, so not compared", distinct(&|entry| entry.masked.clone()));
         rows.add("cut to fit", distinct(&|entry| entry.cut.keys().cloned().collect()));
         for same in self.events.chunk_by(|a, b| a.entry.stream == b.entry.stream) {

@@ -22,17 +22,32 @@ pub struct Change {
 
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let show = |value: &Option<Value>| value.as_ref().map_or("absent".into(), |value| words::value(value, 48));
+        let texts = [&self.before, &self.after].map(|value| value.as_ref().and_then(Value::as_str).unwrap_or_default());
+        // Long texts are shown from just before they part.
+        let shared = texts[0].chars().zip(texts[1].chars()).take_while(|(a, b)| a == b).count();
+        let show = |value: &Option<Value>| match value {
+            Some(Value::String(text)) if shared > 32 => {
+                words::value(&['…'].into_iter().chain(text.chars().skip(shared - 16)).collect::<String>().into(), 48)
+            }
+            Some(value) => words::value(value, 48),
+            None => "absent".into(),
+        };
         let path = if self.path.is_empty() { "arguments".into() } else { words::name(&self.path) };
         write!(f, "{path} {} → {}", show(&self.before), show(&self.after))
     }
 }
 
-/// What differs, leaving out what masking may explain.
-pub(crate) fn changes(before: &Value, after: &Value) -> Vec<Change> {
+/// What differs, leaving out what masking, or cutting if there was any, may explain.
+pub(crate) fn changes(before: &Value, after: &Value, was_cut: bool) -> Vec<Change> {
     let mut found = Vec::new();
     compare(String::new(), Some(before), Some(after), &mut found);
+    let is_cut = |value: &Value| was_cut && value.to_string().contains(" cut]…");
+    found.retain(|change| ![&change.before, &change.after].into_iter().flatten().any(is_cut));
     found
+}
+
+pub(crate) fn is_cut(entry: &Entry) -> bool {
+    entry.cut.keys().any(|field| field.ends_with("args"))
 }
 
 fn compare(path: String, before: Option<&Value>, after: Option<&Value>, found: &mut Vec<Change>) {
@@ -81,13 +96,13 @@ pub(crate) fn unapproved_changes(approved: &Entry, call: &Entry) -> Option<Vec<C
     }
     let (shown, executed) = (approved.args.as_ref()?, call.args.as_ref()?);
     let is_masked = |entry: &Entry| entry.masked.iter().any(|path| path.starts_with("args"));
-    let is_cut = |entry: &Entry| entry.cut.contains_key("args");
+    let was_cut = is_cut(approved) || is_cut(call);
     // A secret that was learnt between the two entries is masked in one of them only, so their digests differ.
     let handed = call.proposed_args.as_ref().filter(|_| changers(call).is_empty()).unwrap_or(executed);
-    let found = changes(shown, executed);
+    let found = changes(shown, executed, was_cut);
     let is_explained =
-        (is_masked(approved) || is_masked(call)) && (found.is_empty() || changes(shown, handed).is_empty());
-    (!is_explained || ((is_cut(approved) || is_cut(call)) && approved.masked == call.masked)).then_some(found)
+        (is_masked(approved) || is_masked(call)) && (found.is_empty() || changes(shown, handed, was_cut).is_empty());
+    (!is_explained || (was_cut && approved.masked == call.masked)).then_some(found)
 }
 
 #[cfg(test)]
@@ -102,7 +117,7 @@ mod tests {
             json!({"to": ["a", "b"], "n": 5, "key": "k-1", "note": "pay k-1 to Ann", "memo": "pay k-1 to Ann"});
         let after =
             json!({"to": ["a"], "n": 5.0, "key": MASKED, "note": "pay [masked] to Ann", "memo": "pay [masked] to Eve"});
-        let paths: Vec<_> = changes(&before, &after).into_iter().map(|change| change.path).collect();
+        let paths: Vec<_> = changes(&before, &after, false).into_iter().map(|change| change.path).collect();
         assert_eq!(paths, ["to[1]", "memo"]);
     }
 }

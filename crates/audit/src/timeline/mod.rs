@@ -3,7 +3,7 @@
 mod account;
 mod arguments;
 mod gather;
-mod integrity;
+
 mod step;
 
 use std::collections::BTreeSet;
@@ -19,14 +19,14 @@ use decision_ledger::{
     },
 };
 pub use gather::Subject;
-pub use integrity::{Integrity, IntegrityState};
+
 use serde::Serialize;
 pub use step::{Event, FirstSeen, State, Step};
 
 use crate::{
-    Damage, Map, Period, Reader, Set,
-    check::{self, Checker, Fact, Finding, Lead, key},
-    glance::Raw,
+    Damage, Integrity, Map, Period, Reader, Set,
+    check::{self, Checker, Fact, Finding, Lead, key_of},
+    integrity,
     period::{from_micros, micros},
     reader::Place,
 };
@@ -34,6 +34,8 @@ use crate::{
 /// A timeline shows at most the newest so many entries, and so many of their bytes.
 const MAX_SHOWN: usize = 10_000;
 const MAX_SHOWN_BYTES: u64 = 12 << 20;
+
+type Placed = (Place, Entry);
 
 /// How to build a timeline.
 #[derive(Clone, Debug, Default)]
@@ -109,9 +111,8 @@ impl Reader<'_> {
         let places = events().map(|event| event.fact.place).chain(setups.iter().map(|(place, _)| *place));
         let examined = integrity::Examined {
             streams: places.map(|place| self.stream(place).name.as_str()).collect(),
-            unsigned: events().filter(|event| event.unsigned).count() as u64,
-            altered: events().filter(|event| altered.contains(&event.fact.place)).count() as u64,
-            erased: events().filter(|event| event.fact.is_erased).count() as u64,
+            unsigned: Some(events().filter(|event| !event.fact.is_signed).count() as u64),
+            altered: Some(events().filter(|event| altered.contains(&event.fact.place)).count() as u64),
         };
         Ok(Timeline {
             subject,
@@ -164,9 +165,8 @@ impl Reader<'_> {
         housekeeping: &[Fact],
         setup_ids: &BTreeSet<String>,
         span: std::ops::RangeInclusive<i64>,
-    ) -> Result<(Vec<Gap>, Vec<(Place, Entry)>)> {
-        let quoted = |id: &String| key(Raw(serde_json::Value::from(id.as_str()).to_string().as_bytes()));
-        let cited: Set<_> = setup_ids.iter().map(quoted).collect();
+    ) -> Result<(Vec<Gap>, Vec<Placed>)> {
+        let cited: Set<_> = setup_ids.iter().map(|id| key_of(id)).collect();
         let (mut gaps, mut setups) = (Vec::new(), Vec::new());
         for fact in housekeeping {
             if fact.kind == Kind::Gap && fact.time >= *span.start() {

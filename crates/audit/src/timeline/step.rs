@@ -2,7 +2,7 @@
 
 use decision_ledger::{
     Result,
-    format::{Decision, Entry, Evidence, Kind, Origin, Source, Status, Timestamp, Untrusted},
+    format::{Decision, Entry, Evidence, Kind, Origin, Resolution, Source, Status, Timestamp, Untrusted},
 };
 use serde::Serialize;
 use serde_json::Value;
@@ -50,6 +50,8 @@ pub struct Event {
     pub detail: String,
     /// Whether it lies beyond its stream's checkpoint.
     pub unsigned: bool,
+    /// `refusal` or `approval`, on the first call that began after one.
+    pub first_action_after: Option<&'static str>,
     pub entry: Entry,
     /// Whether another event of the step already says what this one does.
     #[serde(skip)]
@@ -62,7 +64,7 @@ impl Event {
     pub(super) fn new(fact: Fact, entry: Entry) -> Self {
         let (label, tone, detail) = words::headline(&entry);
         let (timestamp, unsigned) = (from_micros(fact.time), !fact.is_signed);
-        Self { timestamp, label, tone, detail, unsigned, entry, is_implied: false, fact }
+        Self { timestamp, label, tone, detail, unsigned, first_action_after: None, entry, is_implied: false, fact }
     }
 }
 
@@ -113,6 +115,10 @@ impl Step {
         self.events.iter().find_map(|event| field(&event.entry))
     }
 
+    pub(super) fn was_cut(&self) -> bool {
+        self.events.iter().any(|event| arguments::is_cut(&event.entry))
+    }
+
     fn summarise(&mut self) {
         self.id = self.first(|entry| entry.attempt_id.clone()).or_else(|| self.first(|e| e.confirmation_id.clone()));
         self.tool = self.first(|entry| entry.tool.clone());
@@ -123,16 +129,17 @@ impl Step {
         let request = self.all(Decision::ConfirmationRequired).next();
         let answer = self.all(Decision::ConfirmationResolved).next();
         let call = self.all(Decision::ToolCall).next_back().map(|event| &event.entry);
-        let edited = answer.filter(|answer| words::resolution(&answer.entry).as_str() == "edited");
+        let edited = answer.filter(|answer| words::resolution(&answer.entry) == Resolution::Edited);
         let approved_args = edited.or(request).and_then(|event| event.entry.args.clone());
         let executed_args = call.and_then(|call| call.args.clone());
         let approver = answer.and_then(|answer| answer.entry.confirmation.as_ref()?.approver.clone());
-        let wait = request.zip(answer).map(|(request, answer)| (answer.fact.time - request.fact.time).max(0));
+        let wait = request.zip(answer).map(|(request, answer)| answer.fact.seconds_after(&request.fact));
         (self.approved_args, self.executed_args, self.approver) = (approved_args, executed_args, approver);
-        self.wait_seconds = wait.map(|micros| micros as f64 / 1e6);
+        self.wait_seconds = wait;
 
         let compared = self.approved_args.as_ref().or(self.proposed_args.as_ref()).zip(self.executed_args.as_ref());
-        self.changes = compared.map(|(before, after)| arguments::changes(before, after)).unwrap_or_default();
+        self.changes =
+            compared.map(|(before, after)| arguments::changes(before, after, self.was_cut())).unwrap_or_default();
         self.changed_by = self.events.iter().flat_map(|event| changers(&event.entry)).collect();
         self.changed_by.sort();
         self.changed_by.dedup();
@@ -164,9 +171,9 @@ impl Step {
                     State::Refused
                 }
                 Some(Decision::ToolSubstituted) if self.state != State::Ran => State::Substituted,
-                Some(Decision::ConfirmationRequired) => (asked_at = Some(fact.time), State::AwaitingApproval).1,
+                Some(Decision::ConfirmationRequired) => (asked_at = Some(fact), State::AwaitingApproval).1,
                 Some(Decision::ConfirmationResolved) => {
-                    let wait = asked_at.map(|asked| words::duration((fact.time - asked).max(0) as f64 / 1e6));
+                    let wait = asked_at.map(|asked| words::duration(fact.seconds_after(&asked)));
                     self.events[at].detail.extend(wait.map(|wait| format!(", after {wait}")));
                     if matches!(self.state, State::AwaitingApproval | State::Other) {
                         State::Answered
@@ -180,7 +187,10 @@ impl Step {
                 }
                 _ => self.state,
             };
-            self.state = state;
+            // A later attempt that did not start does not undo one that ran.
+            if state != State::NotStarted || self.state != State::Ran {
+                self.state = state;
+            }
         }
     }
 }
@@ -216,7 +226,14 @@ impl Event {
 /// `events` are in order.
 pub(super) fn arrange(events: Vec<Event>, mut leads: Vec<Lead>, reader: &Reader<'_>) -> Result<Vec<Step>> {
     let (mut steps, mut by_link, mut by_place) = (Vec::<Step>::new(), Map::default(), Map::default());
-    for event in events {
+    let mut turning_point = None;
+    for mut event in events {
+        match event.tone {
+            Tone::Refused => turning_point = Some("refusal"),
+            Tone::Approved => turning_point = Some("approval"),
+            _ if event.fact.is(Decision::ToolCall) => event.first_action_after = turning_point.take(),
+            _ => {}
+        }
         let Fact { call, attempt, approval, place, .. } = event.fact;
         let links = [call, attempt, approval].into_iter().zip(0u8..).filter(|(key, _)| *key != 0);
         let at = links.clone().find_map(|link| by_link.get(&link).copied()).unwrap_or(steps.len());

@@ -19,7 +19,7 @@ use crate::{
 
 /// Find approvals that were misused, calls with no outcome, and gaps
 #[derive(Args)]
-#[command(after_help = "Exit status 1 means a finding or a damaged line. Notices do not fail.
+#[command(after_help = "Exit status 1 means a finding. Notices do not fail.
 
 Examples:
   decision-ledger check
@@ -44,7 +44,7 @@ fn parse_age(text: &str) -> Result<Duration, &'static str> {
 impl Check {
     pub fn run(self, shared: &Shared, out: &mut Output) -> Result<Answer> {
         let scope = Scope { period: self.during.period()?, grace: self.grace.unwrap_or_default() };
-        let ((totals, findings), answer) = shared.read(|reader| {
+        let ((totals, findings), _) = shared.read(|reader| {
             if !out.json {
                 return Ok(reader.check_newest(&scope, self.limit)?);
             }
@@ -57,9 +57,9 @@ impl Check {
         })?;
         if !out.json {
             print_findings(&totals, &findings, out)?;
-            print_summary(&totals, answer == Answer::Yes, out)?;
+            print_summary(&totals, out)?;
         }
-        Ok(if totals.failures() > 0 { Answer::No } else { answer })
+        Ok(if totals.failures() > 0 { Answer::No } else { Answer::Yes })
     }
 }
 
@@ -79,7 +79,9 @@ fn print_findings(totals: &Totals, findings: &[Finding], out: &mut Output) -> io
                 format!("{} #{}", same[0].stream, seqs.join(" #"))
             });
             let show = finding.id.as_deref().map(|id| format!("show {} · ", name(id))).unwrap_or_default();
-            writeln!(out, "  {:19}  {dim}{show}{}{dim:#}", "", streams.collect::<Vec<_>>().join(", "))?;
+            if !finding.entries.is_empty() {
+                writeln!(out, "  {:19}  {dim}{show}{}{dim:#}", "", streams.collect::<Vec<_>>().join(", "))?;
+            }
             shown += 1;
         }
         if count > shown {
@@ -90,15 +92,14 @@ fn print_findings(totals: &Totals, findings: &[Finding], out: &mut Output) -> io
     Ok(())
 }
 
-fn print_summary(totals: &Totals, is_whole: bool, out: &mut Output) -> io::Result<()> {
+fn print_summary(totals: &Totals, out: &mut Output) -> io::Result<()> {
     let (failures, notices) = (totals.failures(), totals.notices());
-    let tone = out.tone(if failures > 0 || !is_whole { Tone::Alarm } else { Tone::Approved });
+    let tone = out.tone(if failures > 0 { Tone::Alarm } else { Tone::Approved });
     let findings = if failures == 0 { "no findings".into() } else { counted(failures, "finding", "findings") };
     let notices = if notices == 0 { String::new() } else { format!(" and {}", counted(notices, "notice", "notices")) };
     let unsigned = if totals.unsigned == 0 { String::new() } else { format!(", {} unsigned", number(totals.unsigned)) };
-    let (entries, damaged) =
-        (counted(totals.entries, "entry", "entries"), if is_whole { "" } else { ", beside damaged lines" });
-    writeln!(out, "{tone}{findings}{tone:#}{notices} in {entries}{unsigned}{damaged}")?;
+    let entries = counted(totals.entries, "entry", "entries");
+    writeln!(out, "{tone}{findings}{tone:#}{notices} in {entries}{unsigned}")?;
     let dim = out.style(DIM);
     writeln!(
         out,

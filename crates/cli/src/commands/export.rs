@@ -1,7 +1,6 @@
 use std::{
-    fs,
-    io::{self, BufWriter, IsTerminal, Write},
-    path::{Path, PathBuf},
+    io::{self, IsTerminal, Write},
+    path::PathBuf,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -11,13 +10,12 @@ use decision_ledger_audit::{
     Reader,
     export::{self, ExportError, Exported},
 };
-use tempfile::NamedTempFile;
 
 use crate::{
     Answer,
     arguments::{Keys, Shared},
     filters::Filters,
-    output::{Output, counted},
+    output::{Output, counted, to_file},
 };
 
 /// Write entries for other tools, or as a bundle of evidence that verifies offline
@@ -75,9 +73,8 @@ impl Export {
         };
         let export = export::Export { filter: &filter, format, withhold_content: self.withhold_content };
         let (Exported { entries, unsigned }, answer) = shared.read(|reader| match file {
-            Some(path) => {
-                to_file(&export, reader, path).with_context(|| format!("cannot export to {}", path.display()))
-            }
+            Some(path) => to_file(path, reader, |mut file| write(&export, reader, &mut file))
+                .with_context(|| format!("cannot export to {}", path.display())),
             None if is_terminal => write(&export, reader, &mut Escaping(out)),
             None => write(&export, reader, out),
         })?;
@@ -99,21 +96,6 @@ fn write(export: &export::Export<'_>, reader: &Reader<'_>, out: &mut impl Write)
         ExportError::Ledger(error) => error.into(),
     })?;
     Ok(out.flush().map(|()| exported)?)
-}
-
-fn to_file(export: &export::Export<'_>, reader: &Reader<'_>, path: &Path) -> Result<Exported> {
-    // A device or a pipe cannot be replaced.
-    if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
-        return write(export, reader, &mut BufWriter::new(fs::File::options().write(true).open(path)?));
-    }
-    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let directory = fs::canonicalize(path.parent().context("it names no file")?)?;
-    ensure!(!directory.starts_with(fs::canonicalize(&reader.snapshot.directory)?), "that is inside the ledger");
-    let draft = NamedTempFile::with_prefix_in(".export-", directory)?;
-    let exported = write(export, reader, &mut BufWriter::with_capacity(256 << 10, draft.as_file()))?;
-    draft.as_file().sync_data()?;
-    draft.persist(&path)?;
-    Ok(exported)
 }
 
 /// JSON leaves some characters unescaped that a terminal obeys. Every write holds whole characters.

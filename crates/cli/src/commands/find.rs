@@ -1,5 +1,5 @@
 use std::{
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
     ops::ControlFlow,
     time::Duration,
 };
@@ -16,7 +16,7 @@ use crate::{
     Answer,
     arguments::Shared,
     filters::Filters,
-    output::{DIM, Output},
+    output::{DIM, Output, progress},
 };
 
 const POLL: Duration = Duration::from_millis(250);
@@ -57,12 +57,17 @@ impl Find {
         let (mut earlier, mut answer) = (None, Answer::Yes);
         loop {
             let snapshot = shared.snapshot()?;
-            let reader = Reader::new(&snapshot);
+            // A bar would be mixed with JSON, which is printed as it is found.
+            let is_quiet = earlier.is_some() || (printer.out.json && io::stdout().is_terminal());
+            let bar = progress("reading", if is_quiet { 0 } else { snapshot.bytes() });
+            let advance = |bytes| bar.inc(bytes);
+            let reader = Reader::new(&snapshot).with_progress(&advance);
             let mut printed = Ok(());
             reader.find_after(earlier.as_ref(), &filter, |found| {
                 printed = printer.print(&found);
                 if printed.is_ok() && printer.left > 0 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             })?;
+            bar.finish_and_clear();
             printed.and_then(|()| printer.flush())?;
             if let Some(warning) = reader.damage().warning().filter(|_| answer == Answer::Yes) {
                 log::warn!("{warning}");

@@ -10,7 +10,9 @@ mod import;
 mod keygen;
 mod prove;
 mod pull;
+mod report;
 mod schema;
+mod serve;
 mod ship;
 mod show;
 mod upkeep;
@@ -27,6 +29,8 @@ pub enum Command {
     Find(Box<find::Find>),
     Check(check::Check),
     Export(Box<export::Export>),
+    Report(report::Report),
+    Serve(serve::Serve),
     Verify(verify::Verify),
     Checkpoint(checkpoint::Checkpoint),
     Keygen(keygen::Keygen),
@@ -48,6 +52,8 @@ impl Command {
             Self::Find(command) => command.run(shared, out),
             Self::Check(command) => command.run(shared, out),
             Self::Export(command) => command.run(shared, out),
+            Self::Report(command) => command.run(shared, out),
+            Self::Serve(command) => command.run(shared, out),
             Self::Verify(command) => command.run(shared, out),
             Self::Checkpoint(command) => command.run(shared, out),
             Self::Keygen(command) => command.run(out),

@@ -4,9 +4,9 @@ use anyhow::Result;
 use clap::Args;
 use decision_ledger::format::for_terminal;
 use decision_ledger_audit::{
-    Filter,
+    Filter, IntegrityState,
     overview::{Overview, Query},
-    timeline::{IntegrityState, Options, Step, Subject, Timeline},
+    timeline::{Options, Step, Subject, Timeline},
     words::{self, Tone, counted, cut, moment, name, names},
 };
 
@@ -105,7 +105,7 @@ fn print_timeline(timeline: &Timeline, in_full: bool, out: &mut Output) -> io::R
     let width = timeline.steps.iter().map(|step| title(step).chars().count()).max().unwrap_or(0);
     let digits = timeline.steps.last().map_or(1, |step| step.number.to_string().len());
     let indent = " ".repeat(digits + 2);
-    let has_agents = timeline.steps.iter().any(|step| step.agent.is_some() && step.agent != timeline.steps[0].agent);
+
     let (dim, bold) = (out.style(DIM), out.style(BOLD));
     let (mut day, mut said) = (moment(timeline.started)[..10].to_owned(), None);
 
@@ -126,7 +126,11 @@ fn print_timeline(timeline: &Timeline, in_full: bool, out: &mut Output) -> io::R
         let is_whole = in_full && step.depth == timeline.steps[0].depth;
         let indent = if is_whole { indent.clone() } else { format!("{indent}{:1$}", "", 12 + 2 * step.depth.min(8)) };
         if !is_whole {
-            let agent = step.agent.as_deref().filter(|_| has_agents).map(|agent| format!("agent {}", name(agent)));
+            let agent = step
+                .agent
+                .as_deref()
+                .filter(|_| step.agent != timeline.steps[0].agent)
+                .map(|agent| format!("agent {}", name(agent)));
             agent.iter().try_for_each(|agent| writeln!(out, "{indent}{dim}{agent}{dim:#}"))?;
             step.brief_arguments(TEXT).iter().try_for_each(|arguments| writeln!(out, "{indent}{arguments}"))?;
             if let Some(note) = step.change_note().filter(|_| step.approved_args.is_none()) {
@@ -203,11 +207,8 @@ fn print_account(step: &Step, timeline: &Timeline, out: &mut Output) -> io::Resu
         rows.extend(lines.map(|(text, tone)| (label.take().unwrap_or_default(), text, tone)));
     }
     if !rows.is_empty() {
-        let stages = if stages.len() > 1 && step.change_note().is_none() { "the same as" } else { "as" }.to_owned()
-            + " "
-            + &stages.join(", ");
         let note = step.change_note().map(|note| format!("; {note}")).unwrap_or_default();
-        writeln!(out, "\n{bold}Arguments{bold:#} {stages}{note}")?;
+        writeln!(out, "\n{bold}Arguments{bold:#} as {}{note}", stages.join(", "))?;
         print_rows(&rows, out)?;
     }
     for section in step.account(&timeline.setups) {

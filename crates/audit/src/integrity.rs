@@ -1,4 +1,4 @@
-//! Says exactly how far the entries of a timeline were verified.
+//! Says exactly how far the entries of an answer were verified.
 
 use std::collections::BTreeSet;
 
@@ -21,7 +21,7 @@ pub enum IntegrityState {
     /// The same, but some of the entries lie beyond a checkpoint.
     PartlySigned,
     SignerNotTrusted,
-    /// Only each entry's content was compared with its own hash, which anyone could have replaced.
+    /// At most, each entry's content was compared with its own hash, which anyone could have replaced.
     NotVerified,
     Failed,
 }
@@ -46,34 +46,45 @@ impl Integrity {
 }
 
 /// What reading the entries showed by itself.
-#[derive(Default)]
-pub(super) struct Examined<'a> {
-    pub(super) streams: BTreeSet<&'a str>,
-    pub(super) unsigned: u64,
-    pub(super) altered: u64,
-    pub(super) erased: u64,
+pub(crate) struct Examined<'a> {
+    pub(crate) streams: BTreeSet<&'a str>,
+    /// `None` stands for all that the streams have.
+    pub(crate) unsigned: Option<u64>,
+    /// How many contents do not match their hashes, if they were hashed.
+    pub(crate) altered: Option<u64>,
+}
+
+impl Reader<'_> {
+    /// The state of the whole ledger, which is verified if it is small.
+    pub fn integrity(&self, trust: &Trust, at_any_cost: bool) -> Result<Integrity> {
+        let streams = self.snapshot.streams.iter().map(|stream| stream.name.as_str()).collect();
+        Examined { streams, unsigned: None, altered: None }.judge(self, trust, at_any_cost)
+    }
 }
 
 impl Examined<'_> {
-    pub(super) fn judge(&self, reader: &Reader<'_>, trust: &Trust, at_any_cost: bool) -> Result<Integrity> {
+    pub(crate) fn judge(&self, reader: &Reader<'_>, trust: &Trust, at_any_cost: bool) -> Result<Integrity> {
         let entries = |count| counted(count, "entry", "entries");
         let conclude = |state, detail| Ok(Integrity { state, detail });
-        if self.altered > 0 {
-            return conclude(IntegrityState::Failed, format!("the content of {} was altered", entries(self.altered)));
+        if let Some(altered @ 1..) = self.altered {
+            return conclude(IntegrityState::Failed, format!("the content of {} was altered", entries(altered)));
         }
         let is_wanted = |name: &str| self.streams.contains(name);
         let bytes: u64 = reader.snapshot.streams.iter().filter(|s| is_wanted(&s.name)).map(|s| s.bytes()).sum();
-        let unsigned = if self.unsigned > 0 { format!("; {} unsigned", entries(self.unsigned)) } else { String::new() };
+        let note = |count| if count > 0 { format!("; {} unsigned", entries(count)) } else { String::new() };
         let streams = counted(self.streams.len() as u64, "stream", "streams");
         if bytes > UNASKED_BYTES && !at_any_cost {
-            let erased = if self.erased > 0 { ", erasures" } else { "" };
+            let what = self.altered.map_or("the hashes, chain", |_| "content matches its hashes, but the chain");
+            let unsigned = note(self.unsigned.unwrap_or(0));
             let size = crate::words::number(bytes / 1_000_000);
-            let detail = format!(
-                "content matches its hashes, but the chain{erased} and signatures of {streams} ({size} MB) were not checked{unsigned}"
-            );
+            let detail = format!("{what} and signatures of {streams} ({size} MB) were not checked{unsigned}");
             return conclude(IntegrityState::NotVerified, detail);
         }
         let verification = verify(reader.snapshot, trust, is_wanted, |bytes| reader.advance(bytes))?;
+        if verification.total(|stream| stream.entries + stream.pruned + stream.faults) == 0 {
+            return conclude(IntegrityState::NotVerified, "there is nothing to verify".into());
+        }
+        let unsigned = note(self.unsigned.unwrap_or_else(|| verification.total(|stream| stream.unsigned)));
         let faults = || verification.problems().filter(|problem| problem.cause.is_fault());
         if let Some(fault) = faults().find(|problem| problem.cause != Cause::SignerNotTrusted) {
             let entry = fault.seq.map(|seq| format!(", entry {seq}")).unwrap_or_default();
@@ -84,7 +95,7 @@ impl Examined<'_> {
             let detail = format!("hashes and chain hold, but {}, which is not trusted here{unsigned}", stranger.detail);
             return conclude(IntegrityState::SignerNotTrusted, detail);
         }
-        let state = if self.unsigned > 0 { IntegrityState::PartlySigned } else { IntegrityState::Verified };
-        conclude(state, format!("hashes, chain and signature of the {streams} with these entries{unsigned}"))
+        let state = if unsigned.is_empty() { IntegrityState::Verified } else { IntegrityState::PartlySigned };
+        conclude(state, format!("hashes, chain and signatures of {streams}{unsigned}"))
     }
 }

@@ -1,0 +1,138 @@
+//! A report as one HTML file, which runs no script and loads nothing.
+
+use std::io;
+
+use decision_ledger::format::for_terminal;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::{Cell, Report, Table, TableName, calls};
+use crate::words::{self, moment, name, names, number};
+
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+
+impl Report<'_> {
+    /// The list of calls is as long as the ledger, so it can be left out.
+    pub fn write_html(&self, with_calls: bool, out: &mut dyn io::Write) -> io::Result<()> {
+        let head = html! {
+            meta charset="utf-8";
+            meta http-equiv="Content-Security-Policy" content=(POLICY);
+            meta name="viewport" content="width=device-width, initial-scale=1";
+            title { "Decision report" }
+            style { (PreEscaped(include_str!("report.css"))) }
+        };
+        write!(out, "{}<html lang=\"en\"><head>{}</head><body>{}", DOCTYPE.0, head.0, self.front().0)?;
+        for (&name, table) in &self.tables {
+            out.write_all(html! { (heading(name)) (summary(table)) }.0.as_bytes())?;
+        }
+        if with_calls {
+            let titles = ["Time", "Session and user", "Call", "Result", "Authority", "Approval"];
+            let head = html! { thead { tr { @for title in titles { th { (title) } } } } };
+            write!(out, "{}<table class=\"calls\">{}<tbody>", heading(TableName::Calls).0, head.0)?;
+            self.write_rows(TableName::Calls, |row, out| out.extend_from_slice(call(row).0.as_bytes()), out)?;
+            out.write_all(b"</tbody></table>")?;
+        }
+        out.write_all(b"</body></html>\n")
+    }
+
+    fn front(&self) -> Markup {
+        let super::Options { period, session, tools, .. } = self.options;
+        let (integrity, tone) = self.integrity.label();
+        let figures = [
+            (self.counts.calls, "calls"),
+            (self.counts.refusals, "refusals"),
+            (self.counts.requests, "approvals asked"),
+            (self.totals.failures(), "findings"),
+            (self.totals.notices(), "notices"),
+        ];
+        let undescribed = self.totals.failures() + self.totals.notices() - self.findings.len() as u64;
+        html! {
+            h1 { "Decision report" }
+            dl {
+                dt { "Ledger" } dd { (for_terminal(&self.reader.snapshot.directory.to_string_lossy())) }
+                dt { "Period" }
+                dd {
+                    (period.since.map_or("the first entry".into(), moment)) " to "
+                    (period.until.map_or("the last".into(), moment)) ". All times are UTC."
+                }
+                @if let Some(session) = session { dt { "Session" } dd { (name(session)) } }
+                @if !tools.is_empty() { dt { "Tools" } dd { (names(tools)) } }
+                dt { "Made" } dd { (moment(self.made)) ", from " (words::counted(self.totals.entries, "entry", "entries")) }
+                dt { "Integrity" }
+                dd { b.(tone.name()) { (integrity) } ": " (self.integrity.detail) ". A rollback or a deleted stream shows only against checkpoints kept elsewhere." }
+                @if let Some(warning) = self.reader.damage().warning() { dt { "Damage" } dd.alarm { (for_terminal(&warning)) } }
+            }
+            ul.figures { @for (count, what) in figures { li.alarm[what == "findings" && count > 0] { b { (number(count)) } (words::noun(count, what)) } } }
+            @if undescribed > 0 { p.note { (number(undescribed)) " older findings and notices are counted and not listed. " code { "check --json" } " gives all." } }
+        }
+    }
+}
+
+fn heading(name: TableName) -> Markup {
+    let (title, note) = match name {
+        TableName::Findings => {
+            ("Findings", "Contradictions between entries. Notices are worth a look, and are no fault.")
+        }
+        TableName::Tools => ("Calls by tool and authority", "Whose credential each tool used."),
+        TableName::Refusals => ("Refusals by rule", "A rule is named only where its guard declared one."),
+        TableName::Approvers => {
+            ("Approvals by approver", "Each request's first answer. A self-approval is by the session's own user.")
+        }
+        TableName::Writers => {
+            ("Coverage: writers", "Each process writes one stream. One that never recorded leaves no trace here.")
+        }
+        TableName::Unseen => ("Coverage: gaps and what was out of view", "Intact and complete are different answers."),
+        TableName::Calls => {
+            ("Every call", "Writer by writer, each in its own order. Arguments may be a model's words.")
+        }
+    };
+    html! { h2 id=(name.name()) { (title) } p.note { (note) } }
+}
+
+fn summary(table: &Table) -> Markup {
+    let is_number = |column: usize| {
+        table.rows.iter().any(|row| matches!(row[column], Cell::Count(_) | Cell::Seconds(_) | Cell::Share(_)))
+    };
+    let numbers: Vec<_> = (0..table.columns.len()).map(is_number).collect();
+    html! {
+        @if table.rows.is_empty() { p { "None." } } @else {
+            table {
+                thead { tr { @for (title, is_number) in table.columns.iter().zip(&numbers) {
+                    th.number[*is_number] { (title.replace("_seconds", " wait").replace('_', " ")) }
+                } } }
+                tbody { @for row in &table.rows { tr.alarm[row.get(1) == Some(&Cell::Text("finding".into()))] {
+                    @for (cell, is_number) in row.iter().zip(&numbers) {
+                        td.number[*is_number].time[matches!(cell, Cell::Time(_))] { (shown(cell).unwrap_or("–".into())) }
+                    }
+                } } }
+            }
+        }
+    }
+}
+
+fn shown(cell: &Cell<'_>) -> Option<String> {
+    Some(match cell {
+        Cell::Empty => return None,
+        Cell::Text(text) => for_terminal(text).into(),
+        Cell::Count(count) => number(*count),
+        Cell::Seconds(seconds) => words::duration(*seconds),
+        Cell::Share(share) => format!("{:.1}%", share * 100.0),
+        Cell::Time(time) => moment(*time),
+    })
+}
+
+fn call(row: &[Cell<'_>]) -> Markup {
+    let cell = |column: &str| shown(&row[calls::COLUMNS.iter().position(|name| *name == column)?]);
+    let words = |column: &str| cell(column).map(|word| word.replace('_', " "));
+    let below = |prefix: &str, column: &str| html! { @if let Some(text) = cell(column) { small { (prefix) (text) } } };
+    let time = cell("time").unwrap_or_default().replace('T', " ").chars().take(19).collect::<String>();
+    html! {
+        tr.alarm[cell("findings").is_some()] {
+            td.time { (time) @if cell("signed").as_deref() == Some("no") { small { "unsigned" } } }
+            td { (cell("session").unwrap_or_default()) (below("", "user")) }
+            td { b { (cell("tool").unwrap_or_default()) } @if let Some(json) = cell("arguments") { small { code { (json) } } } }
+            td { (words("result").unwrap_or_default()) (below("by ", "guard")) (below("rule ", "rule")) (below("", "findings")) }
+            td { (cell("authority").unwrap_or_default()) (below("", "principal")) }
+            td { (words("approval").unwrap_or("–".into())) (below("by ", "approver")) (below("after ", "wait_seconds")) }
+        }
+    }
+}

@@ -1,0 +1,40 @@
+use std::io::Write;
+
+use anyhow::Result;
+use clap::Args;
+
+use crate::{
+    Answer,
+    arguments::{Keys, Shared},
+    output::Output,
+    viewer::Viewer,
+};
+
+/// Browse the ledger in a read-only viewer on this machine
+#[derive(Args)]
+#[command(after_help = "Examples:
+  decision-ledger serve
+  decision-ledger serve --port 7400       from elsewhere: ssh -L 7400:localhost:7400 HOST")]
+pub struct Serve {
+    /// [default: any that is free]
+    #[arg(long, short)]
+    port: Option<u16>,
+    #[command(flatten)]
+    keys: Keys,
+}
+
+impl Serve {
+    pub fn run(self, shared: &Shared, out: &mut Output) -> Result<Answer> {
+        shared.snapshot()?;
+        let viewer = Viewer::bind(shared, self.keys.trust()?, self.port.unwrap_or(0))?;
+        if out.json {
+            out.json_line(&serde_json::json!({"url": viewer.url()}))?;
+        } else {
+            writeln!(out, "{}", viewer.url())?;
+            eprintln!("Open that address. Whoever has it, on this machine, can read the ledger. Ctrl-C stops.");
+        }
+        out.flush()?;
+        viewer.serve();
+        Ok(Answer::Yes)
+    }
+}

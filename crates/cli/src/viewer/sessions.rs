@@ -1,0 +1,117 @@
+//! The list of sessions, with its filters and the activity chart.
+
+use decision_ledger::{Result, Trust, format::Decision};
+use decision_ledger_audit::{
+    Field, Filter, Reader,
+    overview::{Overview, Query, Session},
+    words::{Tone, counted, cut, duration, moment, name, number},
+};
+use maud::{Markup, html};
+
+use super::{
+    chart::chart,
+    page::{self, Address, Page, badge, field, link},
+};
+
+const PAGE_SIZE: usize = 50;
+const MAX_PAGE: usize = 2000;
+
+pub fn page(reader: &Reader<'_>, trust: &Trust, address: &Address) -> Result<Page> {
+    let mut filter = Filter::during(address.period()?);
+    address.get("value").map_or(Ok(()), |text| filter.require_text(text))?;
+    for &field in Field::ALL {
+        address.get(field.name()).map_or(Ok(()), |value| filter.accept(field, value.trim()))?;
+    }
+    let only_with_findings = address.get("findings").is_some();
+    let is_filtered = only_with_findings || !filter.is_empty();
+    let number = address.number("page").unwrap_or(1).clamp(1, MAX_PAGE);
+    let overview =
+        reader.overview(&Query { filter, only_with_findings, skip: (number - 1) * PAGE_SIZE, limit: PAGE_SIZE })?;
+    let integrity = reader.integrity(trust, false)?;
+    let body = html! {
+        main {
+            div.heading { h1 { "Sessions" } a.plain href="/verification" { (page::integrity(&integrity)) } }
+            (filters(address, is_filtered))
+            section.card {
+                (page::figures(&[
+                    (overview.total, "sessions", Tone::Plain),
+                    (overview.counts.calls, "calls", Tone::Quiet),
+                    (overview.counts.refusals, "refusals", Tone::Refused),
+                    (overview.counts.requests, "approvals asked", Tone::Waiting),
+                    (overview.findings, "findings", Tone::Alarm),
+                ]))
+                (chart(&overview, address))
+            }
+            @if overview.sessions.is_empty() {
+                (page::empty("No sessions", if is_filtered { "None has an entry that matches every filter." } else { "They appear here once an agent has made a call." }))
+            } @else {
+                (table(&overview.sessions))
+            }
+            (pager(&overview, number, address))
+        }
+    };
+    Ok(Page { title: "Sessions".into(), body })
+}
+
+fn filters(address: &Address, is_filtered: bool) -> Markup {
+    html! {
+        form.filters action="/" {
+            (field(address, "value", "Any value", "an address, account or digest"))
+            label { "Decision" select name="decision" {
+                option value="" { "any" }
+                @for decision in Decision::ALL {
+                    option value=(decision) selected[address.get("decision") == Some(decision.as_str())] { (decision.as_str().replace('_', " ")) }
+                }
+            } }
+            (field(address, "tool", "Tool", "any"))
+            (field(address, "user", "User", "any"))
+            (field(address, "guard", "Guard", "any"))
+            (field(address, "since", "Since", "e.g. 2h"))
+            (field(address, "until", "Until", "now"))
+            label.check { input type="checkbox" name="findings" value="1" checked[address.get("findings").is_some()]; "With findings" }
+            button.primary { "Filter" }
+            @if is_filtered { a.button href="/" { "Clear" } }
+        }
+    }
+}
+
+fn table(sessions: &[Session]) -> Markup {
+    let text = |text: &Option<String>| text.as_deref().map(|text| cut(&name(text), 40)).unwrap_or_default();
+    let count = |count: u64, tone| html! { td.number { @if count > 0 { (badge(tone, &number(count))) } @else { span.faint { "–" } } } };
+    html! {
+        div.card.scrolls { table {
+            thead { tr {
+                th { "Session" } th { "App" } th { "User" } th { "Last seen (UTC)" }
+                @for title in ["Lasted", "Calls", "Refused", "Asked", "Findings"] { th.number { (title) } }
+            } }
+            tbody { @for session in sessions {
+                tr.row {
+                    td.name { a.id title=(name(&session.id)) data-item href=(link("/timeline", &[("id", &session.id)])) { (name(&session.id)) } }
+                    td { (text(&session.app)) }
+                    td { (text(&session.user_id)) }
+                    td.muted.time { (moment(session.ended)) }
+                    td.muted.number { (duration(session.ended.instant().duration_since(session.started.instant()).as_secs_f64())) }
+                    td.number { (number(session.counts.calls)) }
+                    (count(session.counts.refusals, Tone::Refused))
+                    (count(session.counts.requests, Tone::Waiting))
+                    (count(session.findings, Tone::Alarm))
+                }
+            } }
+        } }
+    }
+}
+
+fn pager(overview: &Overview, page: usize, address: &Address) -> Markup {
+    let (to, first) = (|page: usize| address.with(&[("page", &page.to_string())]), ((page - 1) * PAGE_SIZE) as u64);
+    let last = first + overview.sessions.len() as u64;
+    html! {
+        div.pager {
+            span.muted {
+                @if last > first { (number(first + 1)) "–" (number(last)) " of " (number(overview.total)) }
+                @if overview.unattached > 0 { " " (counted(overview.unattached, "decision names", "decisions name")) " no session; the report lists them." }
+            }
+            @if page > 1 { a.button href=(to(page - 1)) { "Newer" } }
+            @if last < overview.total && page < MAX_PAGE { a.button href=(to(page + 1)) { "Older" } }
+        }
+    }
+}

@@ -1,0 +1,133 @@
+"""What reading a ledger gives. Every string that came from a model, a tool or a user is as they wrote it."""
+
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+
+Entry = dict[str, Any]
+State = Literal[
+    "ran",
+    "raised",
+    "cancelled",
+    "pending",
+    "not_started",
+    "running",
+    "outcome_unknown",
+    "refused",
+    "substituted",
+    "awaiting_approval",
+    "answered",
+    "other",
+]
+
+
+class Finding(NamedTuple):
+    """A contradiction between entries or, if `fails` is false, a notice. `finding` is its stable name."""
+
+    finding: str
+    fails: bool
+    timestamp: datetime
+    message: str
+    session_id: str | None
+    tool: str | None
+    id: str | None
+    entries: list[Entry]
+
+
+class Change(NamedTuple):
+    """One argument that differs, such as `amount` or `to[0]`."""
+
+    path: str
+    before: Any
+    after: Any
+
+
+class FirstSeen(NamedTuple):
+    """An argument that first appeared in the result of the step with this number. A lead, never an alarm."""
+
+    argument: str
+    tool: str | None
+    number: int | None
+
+
+class Event(NamedTuple):
+    """One entry of a step. `label` and `detail` are for people, and may change."""
+
+    timestamp: datetime
+    label: str
+    detail: str
+    unsigned: bool
+    entry: Entry
+
+
+class Step(NamedTuple):
+    """One call from its proposal to its outcome, or one decision that concerns no call."""
+
+    number: int
+    depth: int
+    id: str | None
+    tool: str | None
+    agent: str | None
+    state: State
+    proposed_args: Any
+    approved_args: Any
+    executed_args: Any
+    changes: list[Change]
+    changed_by: list[str]
+    first_seen: list[FirstSeen]
+    approver: str | None
+    wait_seconds: float | None
+    findings: list[Finding]
+    events: list[Event]
+    untrusted_rationale: str | None
+
+
+class Integrity(NamedTuple):
+    """How far a timeline's entries were verified. `detail` says what was checked, and what was not."""
+
+    state: Literal["verified", "partly_signed", "signer_not_trusted", "not_verified", "failed"]
+    detail: str
+
+
+class Timeline(NamedTuple):
+    subject: Literal["session", "invocation", "call", "trace"]
+    id: str
+    sessions: list[str]
+    apps: list[str]
+    users: list[str]
+    streams: list[str]
+    started: datetime
+    ended: datetime
+    integrity: Integrity
+    gaps: list[dict[str, Any]]
+    setups: list[Entry]
+    steps: list[Step]
+    omitted: int
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for step in self.steps for finding in step.findings]
+
+
+class Problem(NamedTuple):
+    """What verification found in a stream, from entry `seq` on."""
+
+    stream: str
+    seq: int | None
+    cause: str
+    detail: str
+
+
+class Verification(NamedTuple):
+    """It is true only if it passed. Unsigned entries are no fault."""
+
+    passed: bool
+    streams: int
+    entries: int
+    unsigned: int
+    erased: int
+    pruned: int
+    streams_without_outside_checkpoint: int
+    problems: list[Problem]
+
+    def __bool__(self) -> bool:
+        return self.passed

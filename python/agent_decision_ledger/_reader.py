@@ -1,0 +1,89 @@
+"""Asks a ledger the questions that the command answers."""
+
+import os
+from collections.abc import Iterable
+from datetime import date, datetime, timedelta
+from pathlib import Path
+from typing import Any, TypeVar, cast, get_args, get_origin
+
+from . import _native
+from ._answers import Entry, Finding, Timeline, Verification
+
+Time = str | date | timedelta | None
+Keys = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+T = TypeVar("T")
+
+
+class Reader:
+    """Reads a ledger's directory as it is at each call. Damaged lines are left out, with a `RuntimeWarning`.
+
+    A time is a `datetime`, a `date`, an age, or text such as `"2h"`. Without a time zone it is UTC.
+
+    Args:
+        directory: Default: `$DECISION_LEDGER`, or else `.decision-ledger`.
+    """
+
+    def __init__(self, directory: str | os.PathLike[str] | None = None) -> None:
+        self._path = Path(_native.default_location() if directory is None else directory)
+
+    def _directory(self) -> os.PathLike[str]:
+        if not self._path.is_dir():
+            raise _native.LedgerError(f"there is no ledger at {self._path}")
+        return self._path
+
+    def entries(self, *, since: Time = None, until: Time = None, **filters: str | int | Iterable[str]) -> list[Entry]:
+        """The entries, stream by stream, that match every filter of `decision-ledger find`. It verifies nothing.
+
+        Raises:
+            ValueError: There is no such filter, or it cannot have that value.
+        """
+        terms = []
+        for name, given in filters.items():
+            values = [given] if isinstance(given, str | int) else list(given or ())
+            if not values:
+                raise ValueError(f"the filter {name!r} has no value")
+            terms += [(name, str(value)) for value in values]
+        return _native.read_entries(self._directory(), (_time(since), _time(until)), terms)
+
+    def timeline(self, id: str, *, keys: Keys = (), verify: bool = False) -> Timeline:
+        """The timeline of a session, invocation, call or trace. Large streams are verified only if `verify` is true.
+
+        Raises:
+            ValueError: No id starts so, or several do.
+        """
+        return _typed(Timeline, _native.read_timeline(self._directory(), id, _keys(keys), verify))
+
+    def findings(self, *, since: Time = None, until: Time = None, grace: timedelta = timedelta()) -> list[Finding]:
+        """What `decision-ledger check` finds, with its notices. Calls younger than `grace` are taken to be running."""
+        return _typed(list[Finding], _native.read_findings(self._directory(), (_time(since), _time(until)), grace))
+
+    def verify(self, *, keys: Keys = (), against: str | os.PathLike[str] | None = None) -> Verification:
+        """Checks that nothing was changed, removed or cut off.
+
+        Args:
+            keys: Public keys, or files of them, to trust beside the key that signs here.
+            against: A file of checkpoints kept elsewhere. Only they show a rollback or a deleted stream.
+        """
+        checkpoints = None if against is None else Path(against).read_text(encoding="utf-8")
+        return _typed(Verification, _native.verify(self._directory(), _keys(keys), checkpoints))
+
+
+def _time(time: Time) -> str | None:
+    if isinstance(time, timedelta):
+        return f"{time.total_seconds():f}s"
+    return time.isoformat() if isinstance(time, date) else time
+
+
+def _keys(keys: Keys) -> list[str]:
+    return [os.fspath(key) for key in ([keys] if isinstance(keys, str | os.PathLike) else keys)]
+
+
+def _typed(kind: type[T], value: Any) -> T:
+    """Gives a plain value the type that the annotations name."""
+    if kind is datetime:
+        value = datetime.fromisoformat(value)
+    elif get_origin(kind) is list:
+        value = [_typed(get_args(kind)[0], item) for item in value]
+    elif hasattr(kind, "_fields"):
+        value = kind(*(_typed(field, value[name]) for name, field in kind.__annotations__.items()))
+    return cast(T, value)
