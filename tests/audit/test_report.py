@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import io
 import json
@@ -82,9 +83,10 @@ def test_hostile_text_forges_no_line_in_a_terminal(ledger, words):
     ):
         os.close(theirs)
         shown = b""
-        with pytest.raises(OSError), open(ours, "rb", buffering=0) as terminal:
-            while True:
-                shown += terminal.read(4096) or terminal.write(b"")
+        # Linux ends a terminal with an error.
+        with contextlib.suppress(OSError), open(ours, "rb", buffering=0) as terminal:
+            while more := terminal.read(4096):
+                shown += more
     lines = shown.decode().split("\r\n")
     assert any("cmd" in line for line in lines)
     assert not [line for line in lines if not line.isprintable() or line.lstrip().startswith("9  00:00")]
