@@ -2,10 +2,28 @@
 
 use std::{collections::HashMap, ops::Range};
 
+use sha2::{Digest, Sha256};
+
 use crate::Hash;
 
 pub fn leaf_hash(data: &[u8]) -> Hash {
     Hash::of(&[&[0], data])
+}
+
+/// The leaf hash of `data`, and the plain hash of `other`. Fed a block each in turn, the two overlap in the processor.
+pub(crate) fn leaf_hash_beside(data: &[u8], other: &[u8]) -> (Hash, Hash) {
+    const BLOCK: usize = 64;
+    let (mut leaf, mut plain) = (Sha256::new_with_prefix([0]), Sha256::new());
+    let (first, data) = data.split_at(data.len().min(BLOCK - 1));
+    leaf.update(first);
+    let shared = data.len().min(other.len()) / BLOCK * BLOCK;
+    for (of_data, of_other) in data[..shared].chunks_exact(BLOCK).zip(other.chunks_exact(BLOCK)) {
+        leaf.update(of_data);
+        plain.update(of_other);
+    }
+    leaf.update(&data[shared..]);
+    plain.update(&other[shared..]);
+    (Hash(leaf.finalize().into()), Hash(plain.finalize().into()))
 }
 
 fn node_hash(left: &Hash, right: &Hash) -> Hash {

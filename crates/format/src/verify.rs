@@ -157,7 +157,8 @@ impl Examined {
             return Err(format!("the line belongs to stream {}", line.stream));
         }
         line.check_json().map_err(|error| error.to_string())?;
-        Ok(Self { seq: line.seq, prev: line.prev, leaf: line.leaf_hash(), content: line.check_content() })
+        let (leaf, content) = line.leaf_and_content();
+        Ok(Self { seq: line.seq, prev: line.prev, leaf, content })
     }
 }
 

@@ -104,10 +104,20 @@ impl<'a> Line<'a> {
     }
 
     pub fn check_content(&self) -> Content {
+        self.judge_content(|| Hash::of(&[self.content()]))
+    }
+
+    /// [`leaf_hash`](Self::leaf_hash) and [`check_content`](Self::check_content), in less time than both take.
+    pub fn leaf_and_content(&self) -> (Hash, Content) {
+        let (leaf, content) = merkle::leaf_hash_beside(self.head(), self.content());
+        (leaf, self.judge_content(|| content))
+    }
+
+    fn judge_content(&self, hash: impl FnOnce() -> Hash) -> Content {
         let content = self.content();
         if !self.is_erased() {
             let stated = &self.bytes[self.head_len - 65..self.head_len - 1];
-            let matches = Hash::of(&[content]).hex().as_str().as_bytes() == stated;
+            let matches = hash().hex().as_str().as_bytes() == stated;
             return if matches { Content::Intact } else { Content::Altered };
         }
         let began_intact = || SALT_KEY.iter().zip(content.trim_ascii_end()).all(|(a, b)| a == b);

@@ -19,6 +19,7 @@ pub fn line(bytes: &[u8]) -> bool {
         Line::split(&line.without_content()).map_or(line.leaf_hash(), |head| head.leaf_hash()),
         line.leaf_hash()
     );
+    assert_eq!(line.leaf_and_content(), (line.leaf_hash(), line.check_content()));
     assert!(!(line.check_content() == Content::Intact && line.is_erased()));
 
     // A space between two members sends the line to the parser, which the quick check must agree with.
