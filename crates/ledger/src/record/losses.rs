@@ -34,7 +34,7 @@ pub struct Health {
 pub struct SinkHealth {
     /// Its URL, without secrets.
     pub name: String,
-    /// False while attempts fail, and once it has refused an entry.
+    /// False while attempts fail or an entry has waited for longer than the timeout, and once it has refused an entry.
     pub ok: bool,
     pub delivered: u64,
     /// Entries that wait for it, and about how long the oldest has.

@@ -61,10 +61,13 @@ impl Client {
     pub fn has_table(&self, name: &str) -> Result<bool, Failure> {
         let Address { project, dataset, .. } = &self.address;
         let request = self.tables.get_table().set_project_id(project).set_dataset_id(dataset).set_table_id(name);
-        match self.runtime.run(BRIEF, async { Ok(request.send().await?) }) {
-            Err(failure) if failure.kind == FailureKind::NotFound => Ok(false),
-            found => found.map(|_| true),
-        }
+is_found(self.runtime.run(BRIEF, async { Ok(request.send().await.map(drop)?) }))
+    }
+
+    pub fn has_dataset(&self) -> Result<bool, Failure> {
+        let Address { project, dataset, .. } = &self.address;
+        let request = self.datasets.get_dataset().set_project_id(project).set_dataset_id(dataset);
+        is_found(self.runtime.run(BRIEF, async { Ok(request.send().await.map(drop)?) }))
     }
 
     /// Like the other `create_` methods, it succeeds if the thing exists.
@@ -145,6 +148,10 @@ impl Client {
 fn text_row(row: &Struct) -> TextRow {
     let cells = row.get("f").and_then(|cells| cells.as_array()).into_iter().flatten();
     cells.map(|cell| cell["v"].as_str().map(String::from)).collect()
+}
+
+fn is_found(got: Result<(), Failure>) -> Result<bool, Failure> {
+    got.map(|()| true).or_else(|failure| if failure.kind == FailureKind::NotFound { Ok(false) } else { Err(failure) })
 }
 
 fn unless_there(created: Result<(), Failure>) -> Result<(), Failure> {

@@ -175,7 +175,8 @@ impl Delivery for Live {
         let (mut state, mut any_idle) = (lock(&self.state), false);
         state.written = size;
         for sink in &mut state.sinks {
-            sink.behind_since.get_or_insert_with(Instant::now);
+// The follower may have read the line before it was told.
+if sink.cursor.next < size { sink.behind_since.get_or_insert_with(Instant::now); }
             any_idle |= std::mem::take(&mut sink.is_idle);
         }
         drop(state);
@@ -246,13 +247,13 @@ impl Delivery for Live {
 
     fn report(&self, health: &mut Health) {
         let state = lock(&self.state);
+        let is_overdue = |since: Instant| since.elapsed() >= self.timeout;
+        let is_taking = |sink: &Progress| sink.failure.is_none() && !sink.behind_since.is_some_and(is_overdue);
         let report = |(destination, sink): (&Destination, &Progress)| {
             let refused = &sink.cursor.refused;
             SinkHealth {
                 name: destination.to_string(),
-                ok: sink.failure.is_none()
-                    && refused.count() == 0
-                    && sink.behind_since.is_none_or(|since| since.elapsed() < self.timeout),
+                ok: is_taking(sink) && refused.count() == 0,
                 delivered: sink.cursor.next.saturating_sub(refused.seqs.count()),
                 lag: state.written.saturating_sub(sink.cursor.next),
                 lag_seconds: sink.behind_since.map_or(0.0, |since| since.elapsed().as_secs_f64()),
@@ -261,7 +262,7 @@ impl Delivery for Live {
             }
         };
         health.sinks = self.destinations.iter().zip(&state.sinks).map(report).collect();
-        health.ok &= !self.holds_record || state.sinks[0].failure.is_none();
+        health.ok &= !self.holds_record || is_taking(&state.sinks[0]);
         health.spool_bytes = self.spool.as_ref().map(Spool::waiting);
     }
 }

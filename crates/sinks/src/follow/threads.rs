@@ -126,8 +126,8 @@ impl Follower {
             let mut state = lock(&live.state);
             let is_level = cursor.next >= state.written;
             let sink = &mut state.sinks[index];
-            if cursor.next > sink.cursor.next {
-                sink.moved_at = Some(Instant::now());
+            if (cursor.next, cursor.signed) > (sink.cursor.next, sink.cursor.signed) {
+                (sink.moved_at, sink.failure) = (Some(Instant::now()), None);
             }
             if cursor.next >= written {
                 sink.behind_since = sink.behind_since.filter(|_| !is_level).map(|since| since.max(began));

@@ -73,16 +73,17 @@ impl Connection {
     }
 
     fn create(&self) -> Result<(), Failure> {
-        match (self.create_tables(), &self.table.location) {
-            (Err(failure), Some(location)) if failure.kind == FailureKind::NotFound => {
+        match (self.client.has_dataset(), &self.table.location) {
+            (Ok(false), Some(location)) => {
                 self.client.create_dataset(location).map_err(|failure| failure.needing("bigquery.datasets.create"))?;
-                self.create_tables()
             }
-            (Err(failure), None) if failure.kind == FailureKind::NotFound => {
-                Err(Failure::permanent(format!("{failure}; create the dataset, or add ?location=EU to have it made")))
+            (Ok(false), None) => {
+                return Err(Failure::permanent("the dataset does not exist; create it, or add ?location=EU to have it made"));
             }
-            (created, _) => created,
-        }?;
+            (Err(failure), _) if failure.kind != FailureKind::Denied => return Err(failure),
+            _ => {}
+        }
+        self.create_tables()?;
         let create_view = |(suffix, query)| self.client.create_view(&self.name(suffix), &self.view(query));
         match VIEWS.into_iter().try_for_each(create_view) {
             Err(failure) if failure.kind != FailureKind::Denied => {

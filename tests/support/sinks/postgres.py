@@ -1,0 +1,117 @@
+"""A real PostgreSQL server, with TLS and passwords."""
+
+import contextlib
+import glob
+import itertools
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from support.ledgers import command
+from support.needs import need
+
+from .base import POISON, Service
+from .gate import Gate, eventually, free_port
+
+PASSWORD = "s3cr3t/p@ss#word"
+
+
+def programs():
+    found = shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
+    return Path(need(found, "a PostgreSQL server")).resolve().parent
+
+
+class Server:
+    def __init__(self, *settings):
+        self.bin, self.port, self._numbers = programs(), free_port(), itertools.count()
+        need(shutil.which("openssl"), "openssl")
+        self.folder = Path(tempfile.mkdtemp(prefix="ledger-postgres-"))
+        user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
+        if user:
+            shutil.chown(self.folder, user)
+        here = {"cwd": self.folder, "user": user}
+
+        def run(*words):
+            subprocess.run(words, check=True, capture_output=True, **here)
+
+        run(self.bin / "initdb", "-D", "data", "-U", "admin", "-E", "UTF8", "--locale=C", "--no-sync")
+        (self.folder / "data/pg_hba.conf").write_text("local all all trust\nhost all all 127.0.0.1/32 scram-sha-256\n")
+        new = ["openssl", "req", "-x509", "-nodes", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
+        for authority in ("ca", "stranger"):
+            run(*new, "-subj", f"/CN={authority}", "-keyout", f"{authority}.key", "-out", f"{authority}.crt")
+        leaf = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE", "-subj", "/CN=db"]
+        run(*new, *leaf, "-CA", "ca.crt", "-CAkey", "ca.key", "-keyout", "data/server.key", "-out", "data/server.crt")
+        settings = [f"-c{setting}" for setting in ("listen_addresses=127.0.0.1", "ssl=on", *settings)]
+        words = [self.bin / "postgres", "-D", "data", "-p", str(self.port), "-k", self.folder, *settings]
+        self.process = subprocess.Popen(words, stderr=subprocess.DEVNULL, **here)
+        ready = [self.bin / "pg_isready", "-q", "-h", self.folder, "-p", str(self.port)]
+        eventually(lambda: subprocess.run(ready, check=False).returncode == 0)
+        self.sql("postgres", f"ALTER ROLE admin PASSWORD '{PASSWORD}'; CREATE ROLE writer LOGIN PASSWORD '{PASSWORD}'")
+
+    def sql(self, database, statements):
+        words = [self.bin / "psql", "-XqAt", "-vON_ERROR_STOP=1", "-h", self.folder, "-p", str(self.port), "-Uadmin"]
+        environment = {**os.environ, "PGCLIENTENCODING": "UTF8"}
+        done = subprocess.run([*words, database], input=statements, capture_output=True, text=True, env=environment)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def new_database(self):
+        name = f"ledger{next(self._numbers)}"
+        self.sql("postgres", f"CREATE DATABASE {name}")
+        return name
+
+    def close(self):
+        self.process.send_signal(3)  # at once
+        self.process.wait()
+        shutil.rmtree(self.folder)
+
+
+class Postgres(Service):
+    """Its URL has no TLS, so that the gate can tell requests apart."""
+
+    permission = "INSERT on"
+
+    def __init__(self, server):
+        self.server, self.database, self.gate = server, server.new_database(), Gate(server.port)
+        self.url = self.url_for("admin")
+
+    def url_for(self, user, query="sslmode=disable"):
+        return f"postgresql://{user}:{PASSWORD}@127.0.0.1:{self.gate.port}/{self.database}?{query}"
+
+    def table(self, suffix=""):
+        return f"decision_ledger{suffix}"
+
+    def execute(self, statements):
+        return self.server.sql(self.database, statements)
+
+    def rows(self, query):
+        return json.loads(self.execute(f"SELECT COALESCE(json_agg(found), '[]') FROM ({query}) found"))
+
+    def lines(self):
+        if self.execute("SELECT to_regclass('decision_ledger') IS NULL").strip() == "t":
+            return []
+        return [row["line"] for row in self.rows("SELECT line FROM decision_ledger")]
+
+    def notes(self):
+        return [row["note"] for row in self.rows("SELECT note FROM decision_ledger_checkpoints")]
+
+    def make_tables(self):
+        command("doctor", self.url)
+        self.execute("TRUNCATE decision_ledger, decision_ledger_checkpoints")
+
+    @contextlib.contextmanager
+    def denied(self):
+        self.make_tables()
+        self.url = self.url_for("writer")
+        yield
+        self.execute("GRANT INSERT ON decision_ledger, decision_ledger_checkpoints TO writer")
+
+    @contextlib.contextmanager
+    def refusing(self):
+        self.make_tables()
+        self.execute(f"ALTER TABLE decision_ledger ADD CONSTRAINT \"not this one\" CHECK (tool <> '{POISON}')")
+        yield
+        self.execute('ALTER TABLE decision_ledger DROP CONSTRAINT "not this one"')

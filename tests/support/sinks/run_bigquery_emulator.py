@@ -1,0 +1,38 @@
+"""Starts the emulator without the network, in its own environment, with a private home as the working directory.
+
+A file there called `<dataset>.denied` or `<dataset>.refusing` makes writes to that dataset fail.
+"""
+
+from pathlib import Path
+
+import duckdb
+import duckdb_extension_spatial
+import grpc
+from bqemulator.cli import main
+from bqemulator.grpc_api.write_servicer import BigQueryWriteHandler as Handler
+from bqemulator.grpc_api.write_servicer import _error_response
+from google.cloud.bigquery_storage_v1 import types
+
+bind, append = Handler._ensure_stream_bound, Handler._perform_append
+
+
+def stay_bound(self, name, bound, context):
+    """The protocol lets a client name the stream in its first request only."""
+    return bound if bound and not name else bind(self, name, bound, context)
+
+
+def append_or_fail(self, stream, rows, *more):
+    if Path(f"{stream.dataset_id}.denied").exists():
+        return _error_response(stream.name, "the caller is not allowed", grpc.StatusCode.PERMISSION_DENIED)
+    if Path(f"{stream.dataset_id}.refusing").exists() and "tool" in rows.column_names:
+        tools = enumerate(rows["tool"].to_pylist())
+        if errors := [{"index": at, "code": 1, "message": "not this one"} for at, tool in tools if tool == "poison"]:
+            reply = types.AppendRowsResponse(error={"code": 3, "message": "errors in rows"}, row_errors=errors)
+            return types.AppendRowsResponse.serialize(reply)
+    return append(self, stream, rows, *more)
+
+
+Handler._ensure_stream_bound, Handler._perform_append = stay_bound, append_or_fail
+extension = next(Path(duckdb_extension_spatial.__path__[0]).rglob("spatial.duckdb_extension"))
+duckdb.connect().execute(f"INSTALL '{extension}'")
+main()

@@ -1,0 +1,199 @@
+"""Servers on this machine for Cloud Logging, OTLP and a function that posts. They parse with the makers' own types."""
+
+import base64
+import functools
+import http.client
+import http.server
+import json
+import operator
+import re
+import threading
+
+from agent_decision_ledger.sinks import Callback, EntryRefused
+
+from .base import POISON, Service
+from .gate import Gate
+
+
+class Web(Service):
+    def __init__(self):
+        super().__init__()
+        self.headers, self.faults, self.records, self.scripted = [], [], [], []
+        service = self
+
+        class Handler(http.server.BaseHTTPRequestHandler):
+            protocol_version, wbufsize = "HTTP/1.1", -1
+
+            def do_POST(self):
+                body = self.rfile.read(int(self.headers["Content-Length"]))
+                service.headers.append({name.lower(): value for name, value in self.headers.items()})
+                status, reply = service._answer(self.path.partition("?")[0], body)
+                reply = json.dumps(reply).encode()
+                self.send_response(status)
+                self.send_header("Content-Type", "application/json")
+                self.send_header("Content-Length", str(len(reply)))
+                self.end_headers()
+                self.wfile.write(reply)
+
+            def log_message(self, *_):
+                pass
+
+        self.server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.server.handle_error = lambda *_: None  # connections are cut on purpose
+        threading.Thread(target=self.server.serve_forever, args=(0.01,), daemon=True).start()
+        self.gate = Gate(self.server.server_port)
+
+    def _answer(self, path, body):
+        if "denied" in self.flags:
+            return 403, error(403, "PERMISSION_DENIED", "the caller is not allowed")
+        if self.scripted:
+            return self.scripted.pop(0)
+        try:
+            return self.handle(path, json.loads(body), len(body))
+        except Exception as fault:
+            self.faults.append(fault)
+            return 500, {}
+
+    def is_poison(self, line):
+        return "refusing" in self.flags and f'"tool":"{POISON}"' in line
+
+    def close(self):
+        super().close()
+        self.server.shutdown()
+        self.server.server_close()
+        assert self.faults == []
+
+
+def error(code, status, message, **more):
+    return {"error": {"code": code, "status": status, "message": message, **more}}
+
+
+class Logging(Web):
+    """As the service does, it shows entries with the same time and insert id once."""
+
+    permission = "logging.logEntries.create"
+
+    def __init__(self):
+        super().__init__()
+        self.endpoint = f"http://127.0.0.1:{self.gate.port}"
+        self.url = f"cloudlogging://acme/agents/decisions?endpoint={self.endpoint}"
+
+    def handle(self, path, body, size):
+        from google.cloud.logging_v2 import types
+        from google.protobuf import json_format
+
+        if path == "/v2/entries:list":
+            request = json_format.ParseDict(body, types.ListLogEntriesRequest.pb()())
+            assert list(request.resource_names) == ["projects/acme"] and len(request.filter) <= 20_000
+            # Newest first and in small pages: a reader may rely on neither order nor size.
+            found = [entry for entry in reversed(self.shown()) if _matches(entry, request.filter)]
+            start = int(request.page_token or 0)
+            return 200, {"entries": found[start : start + 7], "nextPageToken": str(start + 7) * (start + 7 < len(found))}
+        assert path == "/v2/entries:write" and size < 10_000_000
+        request = json_format.ParseDict(body, types.WriteLogEntriesRequest.pb()())
+        assert request.log_name == "projects/acme/logs/agents%2Fdecisions"
+        assert request.resource.type and request.partial_success
+        refused = {}
+        for index, entry in enumerate(request.entries):
+            assert entry.ByteSize() < 256_000 and entry.insert_id and entry.HasField("timestamp")
+            assert re.fullmatch("([0-9a-f]{16})?", entry.span_id)
+            entry = {**json_format.MessageToDict(entry), "logName": request.log_name}
+            if self.is_poison(entry["jsonPayload"].get("line", "")):
+                refused[str(index)] = {"code": 3, "message": "not this one"}
+            else:
+                self.records.append(entry)
+        if not refused:
+            return 200, {}
+        partial = {"@type": "type.googleapis.com/google.logging.v2.WriteLogEntriesPartialErrors"}
+        details = [{**partial, "logEntryErrors": refused}] if len(refused) < len(request.entries) else []
+        return 400, error(400, "INVALID_ARGUMENT", "not this one", details=details)
+
+    def shown(self):
+        return list({(entry["timestamp"], entry["insertId"]): entry for entry in list(self.records)}.values())
+
+    def lines(self):
+        return [entry["jsonPayload"]["line"] for entry in self.shown() if "line" in entry["jsonPayload"]]
+
+    def notes(self):
+        return [entry["jsonPayload"]["checkpoint"] for entry in self.shown() if "checkpoint" in entry["jsonPayload"]]
+
+
+def _matches(entry, query):
+    """The part of the Logging query language that `pull` uses."""
+    text = r'"(?:[^"\\]|\\.)*"'
+    term = rf"([\w.]+)(>=|<|=|:)(\*|{text}|\({text}(?: OR {text})*\))"
+    assert re.fullmatch(rf"{term}(?: AND {term})*", query), query
+    tests = {"=": operator.eq, ">=": operator.ge, "<": operator.lt, ":": lambda has, part: part.lower() in has.lower()}
+    for path, test, operand in re.findall(term, query):
+        value = functools.reduce(lambda parent, key: parent.get(key), path.split("."), entry)
+        wanted = [json.loads(one) for one in re.findall(text, operand)]
+        if value is None or (wanted and not any(tests[test](value, one) for one in wanted)):
+            return False
+    return True
+
+
+class Otlp(Web):
+    stores_once = False
+    permission = "?header="
+
+    def __init__(self):
+        super().__init__()
+        self.url = f"otlp+http://127.0.0.1:{self.gate.port}"
+
+    def handle(self, path, body, size):
+        from google.protobuf import json_format
+        from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+
+        assert path == "/v1/logs" and size < 4 << 20
+        # OTLP's JSON departs from protobuf's in two ways: ids are hex, and enums are numbers.
+        for record in body["resourceLogs"][0]["scopeLogs"][0]["logRecords"]:
+            assert isinstance(record["severityNumber"], int)
+            record |= {k: base64.b64encode(bytes.fromhex(record[k])).decode() for k in {"traceId", "spanId"} & {*record}}
+        records = json_format.ParseDict(body, ExportLogsServiceRequest()).resource_logs[0].scope_logs[0].log_records
+        if any(self.is_poison(record.body.string_value) for record in records):
+            return 400, {"code": 3, "message": "not this one"}
+        self.records += records
+        return 200, {}
+
+    def lines(self):
+        return [r.body.string_value for r in self.records if r.event_name != "decision_ledger.checkpoint"]
+
+    def notes(self):
+        return [r.body.string_value for r in self.records if r.event_name == "decision_ledger.checkpoint"]
+
+
+class Function(Web):
+    """An outside tool, to which a Python function posts."""
+
+    stores_once = False
+    url = None
+
+    @property
+    def sink(self):
+        return posting_to(self.gate.port)
+
+    def handle(self, path, body, size):
+        if any(map(self.is_poison, body)):
+            return 400, {}
+        self.records += [(path, text) for text in body]
+        return 200, {}
+
+    def lines(self):
+        return [text for path, text in self.records if path == "/lines"]
+
+    def notes(self):
+        return [text for path, text in self.records if path == "/notes"]
+
+
+def posting_to(port):
+    def post(path, texts):
+        connection = http.client.HTTPConnection("127.0.0.1", port)
+        try:
+            connection.request("POST", path, json.dumps(texts).encode())
+            status = connection.getresponse().status
+        finally:
+            connection.close()
+        if status != 200:
+            raise EntryRefused("not this one") if status == 400 else OSError(f"status {status}")
+
+    return Callback(lambda batch: post("/lines", batch.lines), on_checkpoint=lambda note: post("/notes", [note]))
