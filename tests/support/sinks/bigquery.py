@@ -34,7 +34,7 @@ class Emulator:
             return True
 
     def request(self, path, body=None):
-        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.rest)) as connection:
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.rest, timeout=60)) as connection:
             method, headers = "POST" if body else "GET", {"Content-Type": "application/json"}
             connection.request(method, f"/bigquery/v2/projects/acme/{path}", body and json.dumps(body), headers)
             return json.load(connection.getresponse())
@@ -63,7 +63,10 @@ class BigQuery(Service):
         fields = reply.get("schema", {}).get("fields", [])
         typed = {"INTEGER": int, "INT64": int, "BOOLEAN": lambda text: text == "true"}
         return [
-            {f["name"]: cell["v"] and typed.get(f["type"], str)(cell["v"]) for f, cell in zip(fields, row["f"], strict=True)}
+            {
+                f["name"]: cell["v"] and typed.get(f["type"], str)(cell["v"])
+                for f, cell in zip(fields, row["f"], strict=True)
+            }
             for row in reply.get("rows", [])
         ]
 

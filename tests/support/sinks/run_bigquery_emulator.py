@@ -3,6 +3,7 @@
 A file there called `<dataset>.denied` or `<dataset>.refusing` makes writes to that dataset fail.
 """
 
+import asyncio
 from pathlib import Path
 
 import duckdb
@@ -11,9 +12,11 @@ import grpc
 from bqemulator.cli import main
 from bqemulator.grpc_api.write_servicer import BigQueryWriteHandler as Handler
 from bqemulator.grpc_api.write_servicer import _error_response
+from bqemulator.server import EmulatorServer
 from google.cloud.bigquery_storage_v1 import types
 
 bind, append = Handler._ensure_stream_bound, Handler._perform_append
+start, loops = EmulatorServer.start, []
 
 
 def stay_bound(self, name, bound, context):
@@ -29,10 +32,21 @@ def append_or_fail(self, stream, rows, *more):
         if errors := [{"index": at, "code": 1, "message": "not this one"} for at, tool in tools if tool == "poison"]:
             reply = types.AppendRowsResponse(error={"code": 3, "message": "errors in rows"}, row_errors=errors)
             return types.AppendRowsResponse.serialize(reply)
-    return append(self, stream, rows, *more)
+
+    async def beside_the_queries():
+        """They share one DuckDB connection, which two threads can deadlock."""
+        return append(self, stream, rows, *more)
+
+    return asyncio.run_coroutine_threadsafe(beside_the_queries(), loops[0]).result()
+
+
+async def note_the_loop(self):
+    loops.append(asyncio.get_running_loop())
+    await start(self)
 
 
 Handler._ensure_stream_bound, Handler._perform_append = stay_bound, append_or_fail
+EmulatorServer.start = note_the_loop
 extension = next(Path(duckdb_extension_spatial.__path__[0]).rglob("spatial.duckdb_extension"))
 duckdb.connect().execute(f"INSTALL '{extension}'")
 main()

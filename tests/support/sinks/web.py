@@ -88,7 +88,10 @@ class Logging(Web):
             # Newest first and in small pages: a reader may rely on neither order nor size.
             found = [entry for entry in reversed(self.shown()) if _matches(entry, request.filter)]
             start = int(request.page_token or 0)
-            return 200, {"entries": found[start : start + 7], "nextPageToken": str(start + 7) * (start + 7 < len(found))}
+            return 200, {
+                "entries": found[start : start + 7],
+                "nextPageToken": str(start + 7) * (start + 7 < len(found)),
+            }
         assert path == "/v2/entries:write" and size < 10_000_000
         request = json_format.ParseDict(body, types.WriteLogEntriesRequest.pb()())
         assert request.log_name == "projects/acme/logs/agents%2Fdecisions"
@@ -148,7 +151,9 @@ class Otlp(Web):
         # OTLP's JSON departs from protobuf's in two ways: ids are hex, and enums are numbers.
         for record in body["resourceLogs"][0]["scopeLogs"][0]["logRecords"]:
             assert isinstance(record["severityNumber"], int)
-            record |= {k: base64.b64encode(bytes.fromhex(record[k])).decode() for k in {"traceId", "spanId"} & {*record}}
+            record |= {
+                k: base64.b64encode(bytes.fromhex(record[k])).decode() for k in {"traceId", "spanId"} & {*record}
+            }
         records = json_format.ParseDict(body, ExportLogsServiceRequest()).resource_logs[0].scope_logs[0].log_records
         if any(self.is_poison(record.body.string_value) for record in records):
             return 400, {"code": 3, "message": "not this one"}

@@ -2,15 +2,12 @@ use std::{io::Write, path::PathBuf};
 
 use anyhow::Result;
 use clap::Args;
-use decision_ledger::{
-    DEFAULT_DIRECTORY,
-    format::{Timestamp, for_terminal},
-};
+use decision_ledger::{DEFAULT_DIRECTORY, format::for_terminal};
 use decision_ledger_sinks::{Location, Selection, pull};
 
 use crate::{
     Answer,
-    arguments::{Shared, parse_time},
+    arguments::{During, Shared},
     output::{BAD, Output, counted},
 };
 
@@ -31,10 +28,8 @@ pub struct Pull {
     /// Only the streams that hold entries of this session
     #[arg(long, value_name = "ID")]
     session: Option<String>,
-    #[arg(long, value_parser = parse_time)]
-    since: Option<Timestamp>,
-    #[arg(long, value_parser = parse_time)]
-    until: Option<Timestamp>,
+    #[command(flatten)]
+    during: During,
 }
 
 impl Pull {
@@ -44,7 +39,8 @@ impl Pull {
             (Some(directory), _) | (None, Ok(Location::Directory(directory))) => directory,
             (None, sink) => sink.map(|_| DEFAULT_DIRECTORY.into())?,
         };
-        let pulled = pull(&source, &Selection::new(self.session, self.since, self.until), &directory)?;
+        let period = self.during.period()?;
+        let pulled = pull(&source, &Selection::new(self.session, period.since, period.until), &directory)?;
         let found_any = pulled.streams + pulled.already_here > 0;
         if out.json {
             out.json_line(&pulled)?;

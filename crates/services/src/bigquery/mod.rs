@@ -61,7 +61,7 @@ impl Client {
     pub fn has_table(&self, name: &str) -> Result<bool, Failure> {
         let Address { project, dataset, .. } = &self.address;
         let request = self.tables.get_table().set_project_id(project).set_dataset_id(dataset).set_table_id(name);
-is_found(self.runtime.run(BRIEF, async { Ok(request.send().await.map(drop)?) }))
+        is_found(self.runtime.run(BRIEF, async { Ok(request.send().await.map(drop)?) }))
     }
 
     pub fn has_dataset(&self) -> Result<bool, Failure> {

@@ -175,8 +175,10 @@ impl Delivery for Live {
         let (mut state, mut any_idle) = (lock(&self.state), false);
         state.written = size;
         for sink in &mut state.sinks {
-// The follower may have read the line before it was told.
-if sink.cursor.next < size { sink.behind_since.get_or_insert_with(Instant::now); }
+            // The follower may have read the line before it was told.
+            if sink.cursor.next < size {
+                sink.behind_since.get_or_insert_with(Instant::now);
+            }
             any_idle |= std::mem::take(&mut sink.is_idle);
         }
         drop(state);

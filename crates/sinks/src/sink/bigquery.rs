@@ -78,7 +78,9 @@ impl Connection {
                 self.client.create_dataset(location).map_err(|failure| failure.needing("bigquery.datasets.create"))?;
             }
             (Ok(false), None) => {
-                return Err(Failure::permanent("the dataset does not exist; create it, or add ?location=EU to have it made"));
+                return Err(Failure::permanent(
+                    "the dataset does not exist; create it, or add ?location=EU to have it made",
+                ));
             }
             (Err(failure), _) if failure.kind != FailureKind::Denied => return Err(failure),
             _ => {}
