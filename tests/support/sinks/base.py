@@ -3,7 +3,6 @@
 import contextlib
 import json
 
-import pytest
 from agent_decision_ledger import Ledger
 
 POISON = "poison"  # the tool whose entries a service can be made to refuse
@@ -63,4 +62,6 @@ def local_lines(directory):
 
 def on(*names):
     """Runs a test with each of these as its `service`."""
+    import pytest  # Here, because the programs that tests start import this module too.
+
     return pytest.mark.parametrize("service", names, indirect=True)

@@ -44,11 +44,11 @@ pub struct Destination {
 
 #[derive(Clone)]
 pub(crate) enum Service {
-    BigQuery(bigquery::Table),
+    BigQuery(Box<bigquery::Table>),
     Logging(logging::Log),
     Stdout { project: Option<String> },
     Postgres(Box<postgres::Table>),
-    Otlp(otlp::Collector),
+    Otlp(Box<otlp::Collector>),
     File(PathBuf),
     Callback(callback::Callback),
 }

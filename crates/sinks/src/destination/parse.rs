@@ -130,7 +130,7 @@ fn bigquery(_: &str, place: &str, query: &Query<'_>) -> Parsed<Named> {
     let place = format!("{url} {}", emulator(rest.as_ref()));
     let table =
         bigquery::Table { address: Address { project, dataset, rest, grpc }, name, location: query.get("location") };
-    Ok((Service::BigQuery(table), url, place))
+    Ok((Service::BigQuery(Box::new(table)), url, place))
 }
 
 /// A private or regional endpoint leads to the same place as the usual one. An emulator's does not.
@@ -226,7 +226,7 @@ fn otlp(scheme: &str, place: &str, query: &Query<'_>) -> Parsed<Named> {
     let service = query.get("service").or_else(|| variable("OTEL_SERVICE_NAME"));
     let identity = format!("otlp+{}", endpoint.as_str());
     let url = if is_ambient { identity.clone() } else { format!("{scheme}://{place}") };
-    Ok((Service::Otlp(otlp::Collector { endpoint, headers, service }), url, identity))
+    Ok((Service::Otlp(Box::new(otlp::Collector { endpoint, headers, service })), url, identity))
 }
 
 fn logs_path(base: &str) -> String {

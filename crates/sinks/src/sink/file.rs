@@ -100,7 +100,7 @@ fn whole_notes(tail: &[u8]) -> usize {
 }
 
 /// Calls `each` with the offset and bytes of every line that is not empty or torn. One that is too long is cut.
-fn read_lines(file: &File, from: u64, each: &mut dyn FnMut(u64, &[u8]) -> Result<(), Failure>) -> Result<(), Failure> {
+fn read_lines(file: &File, from: u64, each: &mut impl FnMut(u64, &[u8]) -> Result<(), Failure>) -> Result<(), Failure> {
     let (mut reader, mut bytes, mut offset) = (BufReader::with_capacity(256 << 10, file), Vec::new(), from);
     reader.seek(SeekFrom::Start(from))?;
     loop {
