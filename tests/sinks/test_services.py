@@ -108,6 +108,7 @@ def test_postgres_needs_only_insert_and_shows_no_password(start, directory):
         command("ship", "--ledger", directory, "--to", writer)
         next(directory.glob("*/*.cursor")).unlink()
     assert len(service.lines()) == 300
+    command("pull", service.url, "--into", directory.with_name("copy"))  # compares each column with its line
     assert "this needs SELECT" in command("doctor", writer, status=1).stdout
     wrong = command("doctor", writer.replace(PASSWORD, "s3cr3t-wrong"), status=1)
     assert "password authentication failed" in wrong.stdout and "s3cr3t" not in wrong.stdout + wrong.stderr

@@ -1,16 +1,11 @@
 //! PostgreSQL. No statement outlives its transaction, so a pooler in transaction mode may stand in between.
 
-use std::{
-    error::Error as _,
-    pin::pin,
-    time::{Duration, UNIX_EPOCH},
-};
+use std::{error::Error as _, pin::pin, time::Duration};
 
-use bytes::BytesMut;
-use futures_util::TryStreamExt;
+use bytes::{BufMut, BytesMut};
+use futures_util::{SinkExt, TryStreamExt};
 use tokio_postgres::{
     Config, Error,
-    binary_copy::BinaryCopyInWriter,
     config::{Host, SslMode},
     types::{IsNull, ToSql, Type, to_sql_checked},
 };
@@ -23,6 +18,7 @@ use crate::{
 
 /// From this many rows on, `COPY` is worth its extra round trips.
 const MANY_ROWS: usize = 200;
+const COPY_CHUNK_BYTES: usize = 256 << 10;
 
 /// Where a server is and how to log in.
 #[derive(Clone)]
@@ -151,13 +147,41 @@ async fn copy(
     rows: &[&[Cell]],
 ) -> Result<(), Error> {
     let transaction = client.transaction().await?;
-    let sink = transaction.copy_in(&format!("COPY {target} FROM STDIN (FORMAT binary)")).await?;
-    let mut writer = pin!(BinaryCopyInWriter::new(sink, types));
+    let mut sink = pin!(transaction.copy_in(&format!("COPY {target} FROM STDIN (FORMAT binary)")).await?);
+    // The library's own writer hands each 4 KiB to the connection's thread and waits, which costs more than encoding.
+    let mut data = BytesMut::from(&b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0"[..]);
     for row in rows {
-        writer.as_mut().write_raw(row.iter()).await?;
+        data.put_i16(row.len() as i16);
+        row.iter().zip(types).for_each(|(cell, of)| put_field(&mut data, cell, of));
+        if data.len() >= COPY_CHUNK_BYTES {
+            sink.send(data.split().freeze()).await?;
+            data.reserve(2 * COPY_CHUNK_BYTES);
+        }
     }
-    writer.finish().await?;
+    data.put_i16(-1);
+    sink.send(data.freeze()).await?;
+    sink.finish().await?;
     transaction.commit().await
+}
+
+/// A field of `COPY`'s binary format: its length, or -1 for null, and then its bytes.
+fn put_field(data: &mut BytesMut, cell: &Cell, of: &Type) {
+    match cell {
+        Cell::Null => data.put_i32(-1),
+        Cell::Text(text) => {
+            data.put_i32(text.len() as i32);
+            data.put_slice(text.as_bytes());
+        }
+        Cell::Number(number) => {
+            data.put_i32(8);
+            data.put_i64(on_the_wire(*number, of));
+        }
+    }
+}
+
+/// PostgreSQL counts microseconds from the year 2000.
+fn on_the_wire(number: i64, of: &Type) -> i64 {
+    if *of == Type::TIMESTAMPTZ { number - 946_684_800_000_000 } else { number }
 }
 
 impl ToSql for Cell {
@@ -165,10 +189,7 @@ impl ToSql for Cell {
         match self {
             Self::Null => Ok(IsNull::Yes),
             Self::Text(text) => text.to_sql(of, out),
-            Self::Number(time) if *of == Type::TIMESTAMPTZ => {
-                (UNIX_EPOCH + Duration::from_micros(u64::try_from(*time)?)).to_sql(of, out)
-            }
-            Self::Number(number) => number.to_sql(of, out),
+            Self::Number(number) => on_the_wire(*number, of).to_sql(of, out),
         }
     }
 

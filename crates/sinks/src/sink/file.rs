@@ -62,17 +62,14 @@ fn hold(path: &Path) -> Result<Held, Failure> {
 /// `whole` is given the file's last bytes, and says how many of them are not such a part.
 fn repair(file: &File, whole: impl Fn(&[u8]) -> usize) -> io::Result<u64> {
     let size = file.metadata()?.len();
-    let mut tail = vec![0; size.min(2) as usize];
-    file.read_exact_at(&mut tail, size - size.min(2))?;
-    if whole(&tail) == tail.len() && tail.last().is_none_or(|&last| last == b'\n') {
-        return Ok(size);
-    }
     let start = size.saturating_sub(MAX_LINE_BYTES as u64 + 2);
-    tail.resize((size - start) as usize, 0);
+    let mut tail = vec![0; (size - start) as usize];
     file.read_exact_at(&mut tail, start)?;
     let kept = &tail[..whole(&tail)];
     let end = start + kept.len() as u64;
-    file.set_len(end)?;
+    if end < size {
+        file.set_len(end)?;
+    }
     match kept.last() {
         Some(b'\n') | None => Ok(end),
         Some(_) => file.write_all_at(b"\n", end).map(|()| end + 1),
@@ -90,13 +87,17 @@ fn is_torn(rest: &[u8]) -> bool {
     begins_like_entry && Line::split(rest.trim_ascii_end()).and_then(|line| line.check_json()).is_err()
 }
 
-/// Each note is followed by a blank line. The blank line inside a note comes after a root, not a signature.
+/// Only a last note whose signature never came to its end is a part. An Ed25519 signature's base64 ends in `=`.
 fn whole_notes(tail: &[u8]) -> usize {
-    let follows_signature = |&blank: &usize| {
-        let line = memchr::memrchr(b'\n', &tail[..blank]).map_or(0, |newline| newline + 1);
-        tail[line..].starts_with("\u{2014} ".as_bytes())
+    const ORIGIN: &[u8] = b"agent-decision-ledger/";
+    let is_signed = |note: &[u8]| {
+        let mut lines = note.split(|&byte| byte == b'\n');
+        lines.any(|line| line.starts_with("\u{2014} ".as_bytes()) && line.trim_ascii_end().ends_with(b"="))
     };
-    memchr::memmem::rfind_iter(tail, b"\n\n").find(follows_signature).map_or(0, |blank| blank + 2)
+    let line_starts = memchr::memrchr_iter(b'\n', tail).map(|newline| newline + 1).chain([0]);
+    let note_starts = line_starts.filter(|&at| at < tail.len() && tail[at..].iter().zip(ORIGIN).all(|(a, b)| a == b));
+    // The last of them may be the first letters of a root, so the earliest that no signature follows is taken.
+    note_starts.take_while(|&at| !is_signed(&tail[at..])).last().unwrap_or(tail.len())
 }
 
 /// Calls `each` with the offset and bytes of every line that is not empty or torn. One that is too long is cut.
