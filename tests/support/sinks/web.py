@@ -4,6 +4,7 @@ import base64
 import functools
 import http.client
 import http.server
+import importlib
 import json
 import operator
 import re
@@ -74,6 +75,7 @@ class Logging(Web):
     permission = "logging.logEntries.create"
 
     def __init__(self):
+        importlib.import_module("google.cloud.logging_v2")  # slow, so not while a client waits
         super().__init__()
         self.endpoint = f"http://127.0.0.1:{self.gate.port}"
         self.url = f"cloudlogging://acme/agents/decisions?endpoint={self.endpoint}"
