@@ -19,6 +19,7 @@ use crate::{
 const BLOCK_BYTES: u64 = 256 << 10;
 /// Blocks are handed out in batches of about this size, so that threads seldom wait for each other.
 const BATCH_BYTES: u64 = 2 << 20;
+const CACHE_LINE: usize = 64;
 
 /// The lines that begin in one stretch of a segment.
 pub struct Block<'a> {
@@ -145,15 +146,18 @@ impl Stretch<'_> {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             file => file?,
         };
+        buffer.resize(BLOCK_BYTES as usize + MAX_LINE_BYTES + 2 + CACHE_LINE, 0);
         for start in (self.start..self.end).step_by(BLOCK_BYTES as usize) {
             let end = self.end.min(start + BLOCK_BYTES);
             // The byte before tells whether a line begins right at the start.
             let from = start.saturating_sub(1);
             let own = (end - from) as usize;
+            // Some processors copy four times slower unless source and target lie alike within a cache line.
+            let shift = (from as usize).wrapping_sub(buffer.as_ptr().addr()) % CACHE_LINE;
+            let buffer = &mut buffer[shift..];
             let mut filled = 0;
             for overrun in [4096, MAX_LINE_BYTES as u64 + 1] {
                 let wanted = (self.segment.bytes.min(end + overrun) - from) as usize;
-                buffer.resize(buffer.len().max(wanted), 0);
                 filled += read_up_to(&file, &mut buffer[filled..wanted], from + filled as u64)?;
                 if let Some(newline) = buffer[..filled].get(own - 1..).and_then(|tail| memchr(b'\n', tail)) {
                     filled = own + newline;
