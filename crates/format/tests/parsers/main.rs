@@ -25,7 +25,7 @@ fn sample_note() -> String {
 }
 
 fn mutated(sample: &[u8], random: &mut StdRng) -> Vec<u8> {
-    const TELLING: &[u8] = b"\"\\{}[],: \n\0019-.eEuntf+=a\x1f\x7f\x80\xc3\xed\xff";
+    const TELLING: &[u8] = b"\"\\{}[],: \n\x00019-.eEuntf+=a\x1f\x7f\x80\xc3\xed\xff";
     let mut bytes = sample.to_vec();
     for _ in 0..random.random_range(1..=2) {
         let at = random.random_range(0..bytes.len());
