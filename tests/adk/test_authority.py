@@ -9,13 +9,15 @@ from agent_decision_ledger import Authority
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from fastapi.openapi import models as oas
+from google.adk.auth import AuthConfig
 from google.adk.auth import auth_credential as ac
+from google.adk.auth.credential_service.in_memory_credential_service import InMemoryCredentialService
 from google.adk.tools.mcp_tool import McpToolset, StdioConnectionParams, StreamableHTTPConnectionParams
 from google.oauth2 import service_account
 from mcp import StdioServerParameters
 from support.adk import SECRET, agent, call, reply, text
 from support.ledgers import holds
-from support.scenarios import _API_KEY, _KEY, SCENARIOS, _authenticated, _google, _openapi, _server
+from support.scenarios import _API_KEY, _KEY, SCENARIOS, _authenticated, _consent, _google, _oauth, _openapi, _server
 
 MCP_SERVER = str(Path(__file__).with_name("mcp_server.py"))
 BEARER = (
@@ -159,3 +161,37 @@ async def test_declared_authority_fills_in_only_what_is_unknown(world_with, stor
         ("agent-auth", "client-1", "observed"),
         ("agent-auth", "robot", "declared"),
     ]
+
+
+async def test_a_function_that_asks_for_consent_acts_for_the_user_and_its_token_is_masked(w, story, directory):
+    with _server(w) as url:
+        scheme, client = _oauth(url, "authorizationCode")
+        config = AuthConfig(auth_scheme=scheme, raw_auth_credential=client)
+
+        def fetch(tool_context):
+            if credential := tool_context.get_auth_response(config):
+                raise PermissionError(f"{credential.oauth2.access_token} of {client.oauth2.client_secret} is spent")
+            tool_context.request_credential(config)
+            return {"waiting": True}
+
+        await w.run(agent(call("fetch"), tools=[fetch]))
+        await _consent(w)
+    before, after = (entry["authority"] for entry in story()["call"])
+    assert before["mode"] == "unknown"
+    assert (after["mode"], after["principal"], after["basis"]) == ("user-auth", "alice", "inferred")
+    assert story().outcome["error"].endswith("is spent")
+    assert not holds(directory, SECRET)
+
+
+async def test_a_credential_from_the_credential_service_is_masked(w, story, directory):
+    config = AuthConfig(auth_scheme=_API_KEY, exchanged_auth_credential=_KEY)
+
+    async def fetch(tool_context):
+        await tool_context.save_credential(config)
+        raise PermissionError(f"{(await tool_context.load_credential(config)).api_key} is spent")
+
+    await w.start(agent(call("fetch"), tools=[fetch]))
+    w.runner.credential_service = InMemoryCredentialService()
+    await w.send()
+    assert story().outcome["error"].endswith("is spent")
+    assert not holds(directory, SECRET)

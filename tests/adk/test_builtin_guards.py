@@ -74,3 +74,15 @@ async def test_model_armor_is_named_without_its_private_methods(world_with, stor
 async def test_the_integrity_plugin_gives_its_reason(w, story):
     await SCENARIOS["confirm_store_edited_with_integrity_plugin"](w.extra)
     assert story().blocked["policy"]["rule"] == "tool_call_integrity: does not match its integrity stamp"
+
+
+async def test_the_bash_tool_names_what_stopped_a_command(w, story, tmp_path):
+    from google.adk.tools.bash_tool import BashToolPolicy, ExecuteBashTool
+
+    tool = ExecuteBashTool(workspace=tmp_path, policy=BashToolPolicy(allowed_command_prefixes=("touch",)))
+    await w.run(agent(*(call(tool.name, command=line) for line in ("mkdir a", "touch b", "touch c")), tools=[tool]))
+    await w.confirm(False)
+    await w.confirm()
+    assert [name for name in "abc" if (tmp_path / name).exists()] == ["c"]
+    refused = [(entry["args"]["command"], entry["policy"]["rule"]) for entry in story()["refused"]]
+    assert refused == [("mkdir a", "allowed_command_prefixes"), ("touch b", "rejected")]

@@ -161,3 +161,20 @@ async def test_an_approval_inside_a_workflow_that_is_a_tool_is_linked(w, story):
         (found.ask["confirmation_id"], 2)
     }
     assert [outcome["status"] for outcome in found["outcome"]] == ["pending", "returned", "returned"]
+
+
+@pytest.mark.parametrize(("elsewhere", "steps"), [(False, [3, 3, 4]), (True, [None, None, None])])
+async def test_steps_are_not_guessed_from_a_part_of_the_session(w, story, elsewhere, steps):
+    from agent_decision_ledger.adk import _run
+    from google.adk.agents.run_config import RunConfig
+    from google.adk.sessions.base_session_service import GetSessionConfig
+
+    script = (call("pay", amount=amount) for amount in (1, 2, 500, 3))
+    await w.run(w.gated(*script, when=lambda amount: amount > 100), resumable=True)
+    if elsewhere:
+        _run.paused.clear()
+    recent = RunConfig(get_session_config=GetSessionConfig(num_recent_events=4))
+    await w.send(answer(w.truth.calls(CONFIRM)[0].id, CONFIRM, {"confirmed": True}), run_config=recent)
+    found = story()
+    assert [entry.get("step") for entry in (found.yes, *found["call"][2:])] == steps
+    assert found["call"][2]["confirmation_id"] == found.ask["confirmation_id"]

@@ -260,3 +260,27 @@ async def test_a_method_that_an_instrumentation_replaced_is_still_seen(w, story)
     await w.run(agent(call("traced"), tools=[Traced(name="traced", description="")]))
     assert w.truth.events[1].get_function_responses()[0].response == {"by": "traced"}
     assert story().call["evidence"] == "dispatched"
+
+
+async def test_a_langchain_tool_is_seen_to_be_entered_or_not(w, story):
+    tools = pytest.importorskip("langchain_core.tools")
+    from google.adk.integrations.langchain import LangchainTool
+
+    await w.run(agent(call("pay"), call("pay", amount=5), tools=[LangchainTool(tools.tool(w.pay))]))
+    found = story()
+    assert (found.words, found.refused["policy"]["rule"]) == ("refused call", "missing_argument")
+    assert (found.call["evidence"], [("pay", found.call["args"])]) == ("entered", w.truth.ran)
+
+
+@pytest.mark.usefixtures("adk_2")
+async def test_a_node_that_is_retried_has_its_outcomes_in_order(w, story):
+    from google.adk.workflow import RetryConfig, node
+    from support.scenarios import _prepare, _workflow
+
+    def flaky(amount: int):
+        w.did("flaky")
+        return 1 / (len(w.truth.ran) - 1)
+
+    await w.run(_workflow(_prepare, node(FunctionTool(flaky), retry_config=RetryConfig(initial_delay=0.001))))
+    order = [entry.get("status") or entry["decision"] for entry in story().entries if entry.get("attempt_id")]
+    assert order == ["tool_call", "raised", "tool_call", "returned"]

@@ -8,6 +8,11 @@ from . import _internals as adk
 
 KNOWN = {"ModelArmorPlugin", "ToolCallIntegrityPlugin", "ForceEscalationPlugin", "EnvironmentSimulationPlugin"}
 SCREENING_FAILED = "screening_failed"
+BASH_REFUSALS = {
+    "Command blocked.": "allowed_command_prefixes",
+    "Command contains blocked operator:": "blocked_operators",
+    adk.REJECTED: "rejected",
+}
 
 # Why a model's provider withheld a reply, or refused a prompt.
 SAFETY_REASONS = {
@@ -71,6 +76,15 @@ def explain(plugin: Any, answer: Any, error: Exception | None, declared: list[De
         return None if answer is None else {"rule": None, "revision": None, "outcome": "substitute"}
     elif isinstance(answer, dict) and answer.get("status") == "consult_required":
         rule = "consult_required"
+    return {"rule": rule, "revision": None, "outcome": "deny"} if rule else None
+
+
+def explain_tool(tool: Any, answer: Any) -> Declaration | None:
+    """The bash tool applies its policy, and a rejection, after it was handed the call."""
+    error = answer.get("error") if adk.is_a(tool, "ExecuteBashTool") and isinstance(answer, dict) else None
+    rule = (
+        next((rule for words, rule in BASH_REFUSALS.items() if str(error).startswith(words)), None) if error else None
+    )
     return {"rule": rule, "revision": None, "outcome": "deny"} if rule else None
 
 

@@ -31,6 +31,8 @@ class Execution:
     parent: Parent
     handed: Any
     declared: list[Declaration] = field(default_factory=list)
+    is_known: bool = False
+    """The declaration comes from knowledge of ADK's own tools."""
     credential: Any = None
     stored: Stored | None = None
     """`None` until the tool has started."""
@@ -56,9 +58,10 @@ class Call:
         invocation = adk.invocation_of(context)
         self._agent = invocation and invocation.agent
         # ADK calls the agent of a workflow's tool node "unknown".
-        self._is_node = getattr(getattr(context, "node", None), "__dict__", {}).get("tool") is tool
-        path = context.node_path if self._is_node else None
-        self._key: str = _history.node_key(path) if path else context.function_call_id or ""
+        self.is_node = getattr(getattr(context, "node", None), "__dict__", {}).get("tool") is tool
+        path = context.node_path if self.is_node else None
+        branch = invocation and invocation.branch
+        self._key = _history.node_key(path) if path else (context.agent_name, branch, context.function_call_id or "")
         self.fields = {
             **run.fields(self._agent or run.root, path or context.agent_name),
             "tool": tool.name,
@@ -67,14 +70,14 @@ class Call:
             "proposed_args": self._args_seen,
             "checks": self._checks if sees_guards else None,
         }
-        self._place(invocation and invocation.branch)
+        self._place(invocation)
         self.attempt = Attempt(self.fields, {"invented_tool": self._is_invented, **(_credentials.observe(tool) or {})})
         run.attempts.setdefault(self._key, []).append(self.attempt)
         trace.get_current_span().set_attribute(ATTEMPT_ATTRIBUTE, self.fields["attempt_id"])
         if self._task:
             self._task.add_done_callback(self.finish)
 
-    def _place(self, branch: str | None) -> None:
+    def _place(self, invocation: Any) -> None:
         """Finds the call's step, what the model said of it, and the approval that it follows."""
         run, fields, key, session = self.run, self.fields, self._key, self.context.session
         proposed = run.proposed.get(key, [])
@@ -82,15 +85,17 @@ class Call:
             fields["step"] = proposed.pop(index)[1]
             if not proposed:
                 del run.proposed[key]
-        elif (not self._is_node or key in run.steps.by_key) and (earlier := _confirmations.link(run, session, key)):
+        elif (not self.is_node or key in run.steps.by_key) and (earlier := _confirmations.link(run, session, key)):
             fields.update(earlier)
+            if _credentials.observe(self.tool) == {} and _credentials.was_asked_of_user(session, key):
+                fields["authority"] = {"mode": "user-auth", "principal": session.user_id, "basis": "inferred"}
             return self._follow_approval()
         else:
-            fields["step"] = (self._is_node and run.steps.by_key.get(key)) or run.steps.take(key)
-            if self._is_node:
+            fields["step"] = (self.is_node and run.steps.by_key.get(key)) or run.steps.take(key)
+            if self.is_node:
                 return self._follow_approval() if self.context.tool_confirmation else None
             run.unannounced.add(key)
-        turn = run.turn(self.context.agent_name, branch)
+        turn = run.turn(self.context.agent_name, invocation)
         asked = turn.take(self.tool.name, self.args)
         if asked and asked.added_by:
             fields["proposed_args"], fields["native"] = None, {"added_by": asked.added_by}
@@ -218,13 +223,15 @@ class Call:
         code = code_of(getattr(self.tool, "func", self.tool.run_async))
         declared = execution.declared[-1] if execution.declared else None
         place = code and (code.co_filename, code.co_firstlineno)
-        return Ruling(self.tool.name, "tool_context", answer, declared=declared, place=place)
+        return Ruling(
+            self.tool.name, "tool_context", answer, declared=declared, is_known=execution.is_known, place=place
+        )
 
     def _may_be_edited(self) -> bool:
         return bool(self.run.guards) or self.has_later_callbacks()
 
     def has_later_callbacks(self) -> bool:
-        return not self._is_node and (self._agent is None or bool(vars(self._agent).get("after_tool_callback")))
+        return not self.is_node and (self._agent is None or bool(vars(self._agent).get("after_tool_callback")))
 
     def settle(self, result: Any = None, error: BaseException | None = None) -> Awaitable[None] | None:
         """ADK has an answer or an error for the call. If the tool did not run, what is returned records why."""
@@ -242,7 +249,7 @@ class Call:
             await self._refuse(*self._stopped_by.fields())
         elif self._is_invented:
             await self._refuse_for("framework", "unknown_tool", answer)
-        elif self._resolution == "rejected" and result == {"error": "This tool call is rejected."}:
+        elif self._resolution == "rejected" and result == {"error": adk.REJECTED}:
             await self._refuse_for("confirmation", None, answer)
         elif rule := _framework_rule(self.tool, result, error, self.is_dispatched):
             await self._refuse_for("framework", rule, answer)
@@ -268,6 +275,9 @@ class Call:
 
     async def later_guard_ran(self, ruling: Ruling, result: Any) -> None:
         """A guard has seen the tool's result, or its error."""
+        if self.is_decided and not self.attempt.asked_by and self._asks_approval():
+            self.attempt.asked_by = ruling
+            self.run.attempts.setdefault(self._key, []).append(self.attempt)
         if self.execution and self.execution.stored is not None:
             self._result_passed(ruling, result)
             if ruling.says == "deny":

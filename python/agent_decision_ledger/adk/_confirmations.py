@@ -9,16 +9,18 @@ from .._adapter import await_approver
 from .._native import confirmation_id
 from . import _history, _setup
 from . import _internals as adk
+from ._history import Key
 from ._replies import words_in
 from ._run import Attempt, Fields, Run, paused
 
 
-def link(run: Run, session: Any, key: str) -> Fields:
-    """The fields that tie an attempt or an answer to a call that an earlier run proposed. `key` is its id or node."""
-    is_node = key.startswith(adk.NODE_CONFIRMATION_PREFIX)
-    _, event = _history.find_call(session, lambda call: call.id == key)
+def link(run: Run, session: Any, key: Key) -> Fields:
+    """The fields that tie an attempt or an answer to a call that an earlier run proposed."""
+    author, branch, call_id = key
+    _, event = _history.find_call(session, lambda call: call.id == call_id, author, branch)
     if event is None:
         return {}
+    key, is_node = _history.key_in(event, call_id), author is None
     steps = run.steps if event.invocation_id == run.invocation_id else run.steps_of(session, event.invocation_id)
     fields: Fields = {"invocation_id": event.invocation_id, "step": steps.by_key.get(key)}
     if known := paused.get((event.invocation_id, key)):
@@ -34,13 +36,14 @@ def _agent_named(run: Run, name: str) -> Any:
     return root and root.find_agent(name)
 
 
-def request_for(run: Run, session: Any, key: str) -> tuple[str, str] | None:
+def request_for(run: Run, session: Any, key: Key) -> tuple[str, str] | None:
     """The `confirmation_id` and the request's id, if approval was asked for this call."""
+    author, branch, call_id = key
 
     def is_request_or_call(call: Any) -> bool:
-        return bool(call.id == key or _history.original_call(call).get("id") == key)
+        return bool(call.id == call_id or _history.original_call(call).get("id") == call_id)
 
-    request, event = _history.find_call(session, is_request_or_call)
+    request, event = _history.find_call(session, is_request_or_call, author, branch)
     if request is None or event is None or request.name not in adk.REQUESTS:
         return None
     return confirmation_id((run.session_id, event.invocation_id, request.id)), request.id
@@ -48,9 +51,15 @@ def request_for(run: Run, session: Any, key: str) -> tuple[str, str] | None:
 
 async def record_request(run: Run, event: Any, request: Any) -> None:
     shown, args = _history.original_call(request), request.args or {}
-    key = shown.get("id") or ""
-    waiting = run.attempts.get(key)
-    attempt = waiting.pop() if waiting else Attempt(run.fields(run.root, event.author))
+    key = _history.key_in(event, shown.get("id"))
+    if event.author in run.remote_agents:  # It sends its request twice.
+        if request.id in run.remote_requests:
+            return
+        run.remote_requests.add(request.id)
+    if waiting := run.attempts.get(key):
+        attempt = waiting.pop()
+    else:
+        attempt = Attempt({**run.fields(run.root, event.author), "step": run.steps.by_key.get(key)})
     entry = {
         **attempt.fields,
         "decision": "confirmation_required",
@@ -83,7 +92,7 @@ async def record_answer(run: Run, invocation: Any, response: Any, request: Any, 
     entry = {
         **run.fields(run.root, event and event.author),
         "invocation_id": asked_in,
-        **(link(run, invocation.session, shown["id"]) if shown.get("id") else {}),
+        **(link(run, invocation.session, _history.key_in(event, shown["id"])) if shown.get("id") else {}),
         "decision": "confirmation_resolved",
         "tool": shown.get("name"),
         "call_id": shown.get("id") if request and request.name == adk.CONFIRMATION_REQUEST else None,

@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from google.adk.auth import AuthConfig
+
+from . import _history
 from . import _internals as adk
 
 Facts = dict[str, Any]
@@ -56,6 +59,22 @@ def observe(tool: Any, used: Any = None) -> dict[str, Any]:
         if "McpTool" in kinds:
             facts = _with_mcp_connection(tool, facts, secrets)
     return {"credential": facts or None, "secrets": [*secrets, *secrets_in(used)]}
+
+
+@adk.shielded("cannot read a request for a credential, so the tool's authority is unknown")
+def was_asked_of_user(session: Any, key: _history.Key) -> bool:
+    """Whether a call that is resumed had asked for the user's credential, with `request_credential`."""
+    author, branch, call_id = key
+
+    def is_request_or_call(call: Any) -> bool:
+        asked_for = call.name == adk.CREDENTIAL_REQUEST and call.args.get("functionCallId")
+        return call_id in (call.id, asked_for)
+
+    request, _ = _history.find_call(session, is_request_or_call, author, branch)
+    if request is None or request.name != adk.CREDENTIAL_REQUEST:
+        return False
+    config = AuthConfig.model_validate(request.args["authConfig"])
+    return (_from_scheme(config.auth_scheme, config.raw_auth_credential, None) or {}).get("kind") == "user_consent"
 
 
 def secrets_in(credential: Any) -> Iterator[str]:

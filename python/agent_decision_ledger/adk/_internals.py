@@ -47,6 +47,10 @@ INPUT_REQUEST = "adk_request_input"
 REQUESTS = (CONFIRMATION_REQUEST, CREDENTIAL_REQUEST, INPUT_REQUEST)
 NODE_CONFIRMATION_PREFIX = "wf_tool_confirmation:"
 
+# Errors that stand in for a tool's result.
+AWAITS_APPROVAL = "This tool call requires confirmation, please approve or reject."
+REJECTED = "This tool call is rejected."
+
 limits: list[str] = []
 """What the plugin has found that it cannot see in this process."""
 

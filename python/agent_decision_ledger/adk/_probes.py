@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from .._declare import attempt, declarations
 from .._native import new_attempt_id
+from . import _builtin_guards
 from . import _internals as adk
 from ._calls import Call, Execution, current
 from ._guards import describe, restore
@@ -20,7 +21,7 @@ Gate = Literal["dispatch", "function", "authenticated", "rest"]
 
 # ADK's classes that are known to act only behind their gate. A subclass that overrides the way there is not.
 _GATED: dict[str, Gate] = {
-    **dict.fromkeys(("FunctionTool", "AuthenticatedFunctionTool", "GoogleTool"), "function"),
+    **dict.fromkeys(("FunctionTool", "AuthenticatedFunctionTool", "GoogleTool", "LangchainTool"), "function"),
     **dict.fromkeys(("BaseAuthenticatedTool", "McpTool"), "authenticated"),
     **dict.fromkeys(("RestApiTool", "GoogleApiTool", "IntegrationConnectorTool"), "rest"),
 }
@@ -127,6 +128,8 @@ async def _execute(call: Call, gate: Gate, run: Any, args: Any) -> Any:
         for variable, token in tokens:
             restore(variable, token)
     call.ended(execution, answer)
+    if gate == "dispatch" and (refusal := _builtin_guards.explain_tool(call.tool, answer)):
+        execution.declared, execution.is_known = [refusal], True
     if execution.declared and execution.stored:
         await call.record_own_ruling(execution, answer)
     return answer
@@ -244,7 +247,7 @@ def _execute_code(run: Run, invocation: Any, code: str, execute: Any) -> Any:
         "attempt_id": parent.attempt_id,
         "evidence": "dispatched",
         "args": {"code": code},
-        "model_rationale": {"text": run.turn(invocation.agent.name, invocation.branch).rationale},
+        "model_rationale": {"text": run.turn(invocation.agent.name, invocation).rationale},
     }
     stored, outcome, result = [], {"status": "not_started"}, None
     token = _in_executor.set(True)

@@ -108,6 +108,9 @@ class Turn:
             self.asked.append(asked)
         return dropped
 
+    def find(self, name: str, args: Any) -> Asked | None:
+        return next((asked for asked in self.asked if asked.call.name == name and same(asked.args, args or {})), None)
+
     def take(self, name: str, args: Any) -> Asked | None:
         """The call of the last reply that is now being dispatched."""
         named = [index for index, asked in enumerate(self.asked) if asked.call.name == name]

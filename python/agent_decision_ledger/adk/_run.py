@@ -20,6 +20,7 @@ from .._native import Receipt
 from . import _credentials, _history, _setup
 from . import _internals as adk
 from ._guards import Ruling
+from ._history import Key
 from ._replies import Turn, parts_of
 
 Fields = dict[str, Any]
@@ -29,19 +30,22 @@ MAX_RUNS_PER_SESSION = 32
 MAX_PAUSED_CALLS = 256
 
 
-SUBSCRIBER_TYPES: set[type] = set()
-"""Every hook looks through every plugin, and `isinstance` is slow for an abstract class."""
+SUBSCRIBER_TYPES: dict[type, bool] = {}
+"""And whether each is a guard too. Every hook looks through every plugin, and `isinstance` is slow for these."""
 
 
 class Subscriber(BasePlugin):
-    """A plugin that wants what the taps see. It is no guard."""
+    """A plugin that wants what the taps see. It is no guard, unless the application gives a subclass hooks."""
 
     ledger: Ledger
     approver: ApproverOption
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        SUBSCRIBER_TYPES.add(cls)
+        foreign = (
+            base for base in cls.__mro__ if base is not BasePlugin and not base.__module__.startswith(__package__)
+        )
+        SUBSCRIBER_TYPES[cls] = any(name.endswith("_callback") for base in foreign for name in vars(base))
 
 
 @dataclass(slots=True)
@@ -76,7 +80,7 @@ class Paused:
 
 
 _runs: dict[int, dict[str, "Run"]] = {}
-paused: OrderedDict[tuple[str, str], Paused] = OrderedDict()
+paused: OrderedDict[tuple[str, Key], Paused] = OrderedDict()
 """By invocation and call."""
 
 
@@ -94,17 +98,18 @@ class Run:
         self.waits_at_end = False
         """Whether a sink holds the record, and must have everything before the last event is handed over."""
         self._instruction: object = None
-        self.proposed: dict[str | None, list[tuple[str, int]]] = {}
-        """The name and step of calls that are in an event, and not dispatched yet, by call id."""
-        self.unannounced: set[str] = set()
+        self.proposed: dict[Key, list[tuple[str, int | None]]] = {}
+        """The name and step of calls that are in an event, and not dispatched yet."""
+        self.unannounced: set[Key] = set()
         """Calls that were dispatched before their event."""
-        self.attempts: dict[str, list[Attempt]] = {}
+        self.attempts: dict[Key, list[Attempt]] = {}
         """Those that may yet turn into a request for approval."""
         self.answers_changed_by: dict[str, Ruling] = {}
         self.remote_agents: set[str] = set()
+        self.remote_requests: set[str] = set()
         self.offered: dict[str | None, tuple[str, ...]] = {}
         """The tools that each agent's model was last offered."""
-        self._turns: dict[tuple[str, str | None], Turn] = {}
+        self._turns: dict[tuple[str, str | int | None], Turn] = {}
         self._setups: dict[str | None, tuple[Any, str | None]] = {}
         self._fields = {
             "framework": "adk",
@@ -160,9 +165,11 @@ class Run:
         for key in steps.by_key:
             if known := paused.get((invocation_id, key)):
                 steps.by_key[key], steps.count = known.step, max(steps.count, known.calls_so_far)
+        if not steps.is_known and steps.by_key and (last := paused.get((invocation_id, key))):
+            steps.count, steps.is_known = last.calls_so_far, True
         return steps
 
-    def pause(self, key: str, fields: Fields) -> None:
+    def pause(self, key: Key, fields: Fields) -> None:
         if not fields.get("step"):
             return
         rationale = fields.get("model_rationale", {}).get("text")
@@ -195,10 +202,22 @@ class Run:
             for subscriber in self.subscribers:
                 subscriber.ledger._recorder.conceal(self.session_id, secrets)
 
-    def turn(self, agent: str, branch: str | None, *, new: bool = False) -> Turn:
-        if new or (agent, branch) not in self._turns:
-            self._turns[agent, branch] = Turn()
-        return self._turns[agent, branch]
+    def turn(self, agent: str, invocation: Any, *, new: bool = False) -> Turn:
+        """An agent may run twice at once on one branch, but each time with an invocation object of its own."""
+        is_own = invocation is None or invocation.live_request_queue is None
+        key = agent, id(invocation) if is_own else invocation.branch
+        if new or key not in self._turns:
+            self._turns[key] = Turn()
+        return self._turns[key]
+
+    def live_turn(self, event: Any) -> Turn:
+        """A live model's replies reach plugins only as events, which do not lead to the agent's invocation."""
+        return self._turns.setdefault((event.author, event.branch), Turn())
+
+    def turn_that_asked(self, agent: str, name: str, args: Any) -> Turn | None:
+        """For a call in an event. `None` unless exactly one reply of the agent's model waits with it."""
+        found = [turn for (owner, _), turn in self._turns.items() if owner == agent and turn.find(name, args)]
+        return found[0] if len(found) == 1 else None
 
     def set_up(self, agent: Any, offered: dict[str, Any] | None = None) -> str | None:
         """Records the agent's configuration, if it is new, and returns its id."""

@@ -12,12 +12,14 @@ from contextvars import ContextVar
 from typing import Any
 
 from google.adk.agents import BaseAgent, LlmAgent
+from google.adk.agents.callback_context import CallbackContext
 from google.adk.plugins.plugin_manager import PluginManager
 from google.adk.runners import Runner
 
 from .._native import LedgerError
 from . import _builtin_guards
 from . import _internals as adk
+from ._credentials import secrets_in
 from ._guards import Ruling, watch
 from ._hooks import HOOKS, BeforeTool, Hook
 from ._run import SUBSCRIBER_TYPES, Run, Subscriber
@@ -45,6 +47,35 @@ def install() -> None:
         else:
             adk.note_limit(adk.CALLBACKS_UNSEEN)
     adk.wrap(Runner, "__init__", _root_tap)
+    for name, tap in (("get_auth_response", _answer_tap), ("load_credential", _store_tap)):
+        if not adk.wrap(CallbackContext, name, tap):
+            adk.note_limit(f"cannot mask a credential that a tool gets from {name}")
+
+
+def _answer_tap(original: Any) -> Any:
+    def get_auth_response(context: Any, auth_config: Any) -> Any:
+        return _concealed(context, auth_config, original(context, auth_config))
+
+    return get_auth_response
+
+
+def _store_tap(original: Any) -> Any:
+    async def load_credential(context: Any, auth_config: Any) -> Any:
+        return _concealed(context, auth_config, await original(context, auth_config))
+
+    return load_credential
+
+
+def _concealed(context: Any, config: Any, credential: Any) -> Any:
+    """A plain function fetches its credential itself, so no configuration shows it."""
+    _conceal(context, [*secrets_in(getattr(config, "raw_auth_credential", None)), *secrets_in(credential)])
+    return credential
+
+
+@adk.shielded("cannot mask a credential that a tool fetches itself")
+def _conceal(context: Any, secrets: list[str]) -> None:
+    if run := Run.find(context.session, context.invocation_id):
+        run.conceal(secrets)
 
 
 def _root_tap(original: Any) -> Any:
@@ -67,9 +98,9 @@ def _dispatch_tap(name: str, original: Any) -> Any:
     async def dispatch(manager: Any, *args: Any, **arguments: Any) -> Any:
         subscribers, guards, watched = [], [], False
         for plugin in manager.plugins:
-            if type(plugin) in SUBSCRIBER_TYPES:
+            if (is_guard := SUBSCRIBER_TYPES.get(type(plugin))) is not None:
                 subscribers.append(plugin)
-            else:
+            if is_guard is not False:
                 guards.append(plugin)
                 watched = watched or implements(plugin, name)
         if not subscribers or args:
@@ -85,6 +116,7 @@ def _dispatch_tap(name: str, original: Any) -> Any:
             return await original(manager, **arguments)
         # Every plugin is listed in a call's checks, also one that does not look.
         if watched or (guards and kind is BeforeTool):
+            hook.before_guards()
             real, manager = manager, object.__new__(type(manager))
             vars(manager).update(vars(real), plugins=[_stand_in(plugin, name, hook) for plugin in real.plugins])
         answer = await original(manager, **arguments)
@@ -128,12 +160,15 @@ async def unless_broken(recording: Awaitable[None]) -> None:
             raise
 
 
-def _report(hook: Hook, ruling: Ruling) -> Awaitable[None]:
+def _report(name: str, hook: Hook, ruling: Ruling) -> Awaitable[None]:
+    # The guard may have run an agent of its own, such as a judge, whose hooks came in between.
+    if hook.context != "invocation_context" and _last_hook.get() != (name, hook):
+        _last_hook.set((name, hook))
     return unless_broken(hook.guard_ran(ruling))
 
 
 def _stand_in(plugin: Any, name: str, hook: Hook) -> Any:
-    is_watched = type(plugin) not in SUBSCRIBER_TYPES and (type(hook) is BeforeTool or implements(plugin, name))
+    is_watched = SUBSCRIBER_TYPES.get(type(plugin), True) and (type(hook) is BeforeTool or implements(plugin, name))
     return _Proxy(plugin, name, hook) if is_watched else plugin
 
 
@@ -145,7 +180,7 @@ class _Proxy:
 
         def watched(**arguments: Any) -> Any:
             call = functools.partial(method, **arguments)
-            return watch(plugin, "plugin", method, call, functools.partial(_report, hook))
+            return watch(plugin, "plugin", method, call, functools.partial(_report, name, hook))
 
         self.name = plugin.name
         setattr(self, name, watched)
@@ -174,7 +209,9 @@ class _Callback:
             return call()
         if Run.find(context.session, context.invocation_id) is not hook.run:  # This runner has no ledger.
             return call()
-        return watch(self.__wrapped__, "callback", self.__wrapped__, call, functools.partial(_report, hook))
+        return watch(
+            self.__wrapped__, "callback", self.__wrapped__, call, functools.partial(_report, self._hook_name, hook)
+        )
 
     def __eq__(self, other: object) -> bool:
         return bool(self.__wrapped__ == (other.__wrapped__ if isinstance(other, _Callback) else other))

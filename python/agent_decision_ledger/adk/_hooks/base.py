@@ -35,6 +35,9 @@ class Hook:
     def begin(self, arguments: Arguments) -> Recording:
         return None
 
+    def before_guards(self) -> None:
+        """For work that is needed only where a plugin looks at this hook."""
+
     async def guard_ran(self, ruling: Ruling) -> None:
         stands_in = self.answer_refuses and bool(ruling.answer) and ruling.says not in ("substitute", "allow")
         if ruling.raised or stands_in or ruling.says == "deny":

@@ -18,7 +18,7 @@ class ModelHook(Hook):
         invocation = adk.invocation_of(context)
         self._agent = invocation and invocation.agent
         self.is_live = invocation is not None and invocation.live_request_queue is not None
-        self.turn = self.run.turn(context.agent_name, invocation and invocation.branch, new=new)
+        self.turn = self.run.turn(context.agent_name, invocation, new=new)
 
 
 class BeforeModel(ModelHook):

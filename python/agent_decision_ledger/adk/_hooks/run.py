@@ -37,7 +37,7 @@ class UserMessage(Hook):
         elif (call or response).name == adk.CREDENTIAL_REQUEST:
             run.conceal(_secrets_in_answer(response.response) or ())
         elif call is not None and event is not None:
-            link = _confirmations.link(run, invocation.session, call.id)
+            link = _confirmations.link(run, invocation.session, _history.key_in(event, call.id))
             place = {
                 "invocation_id": link["invocation_id"],
                 "step": link["step"],
@@ -94,6 +94,8 @@ class AfterAgent(Hook):
 
 class BeforeAgent(AfterAgent):
     answer_refuses = True
+    _callbacks_left = 0
+    """Those that may yet keep a remote agent from being called."""
 
     def begin(self, arguments: Arguments) -> Recording:
         self._agent = arguments["agent"]
@@ -103,27 +105,43 @@ class BeforeAgent(AfterAgent):
     async def _record_delegation(self, session: Any) -> None:
         """A call to a task agent bypasses the tool hooks. It shows only as that agent starting."""
         run, name = self.run, self.agent.name
-        call_id = next((key for key, calls in run.proposed.items() if calls and calls[0][0] == name), None)
-        call, event = _history.find_call(session, lambda call: call.id == call_id) if call_id else (None, None)
+        key = next((key for key, calls in run.proposed.items() if calls and calls[0][0] == name), None)
+        if key is None:
+            return
+        author, branch, call_id = key
+        call, event = _history.find_call(session, lambda call: call.id == call_id, author, branch)
         if call is not None and event is not None:
+            turn = run.turn_that_asked(event.author, name, call.args)
+            asked = turn and turn.take(name, call.args or {})
             entry = {
                 **run.fields(self.agent.parent_agent, event.author),
                 "decision": "tool_call",
                 "tool": name,
                 "call_id": call_id,
-                "step": run.proposed.pop(call_id)[0][1],
+                "step": run.proposed.pop(key)[0][1],
                 "attempt_id": new_attempt_id(),
                 "evidence": "dispatched",
                 "args": call.args or {},
-                "model_rationale": {"text": run.turn(event.author, event.branch).rationale},
+                "model_rationale": {"text": turn.rationale if turn and asked and not asked.added_by else None},
             }
             close(await run.record_before_acting(entry, {}), {"status": "pending"})
 
     def end(self, answer: Any) -> Recording:
-        if not answer and adk.is_a(self.agent, "RemoteA2aAgent"):
-            self.run.remote_agents.add(self.agent.name)
-            return self.run.note_boundary(self.run.fields(self.agent), "remote_agent")
-        return None
+        if answer or not adk.is_a(self.agent, "RemoteA2aAgent"):
+            return None
+        self._callbacks_left = len(self.agent.canonical_before_agent_callbacks) if adk.sees_callbacks() else 0
+        return None if self._callbacks_left else self._leave_view()
+
+    async def guard_ran(self, ruling: Ruling) -> None:
+        await super().guard_ran(ruling)
+        if self._callbacks_left and not ruling.answer:
+            self._callbacks_left -= 1
+            if not self._callbacks_left:
+                await self._leave_view()
+
+    async def _leave_view(self) -> None:
+        self.run.remote_agents.add(self.agent.name)
+        await self.run.note_boundary(self.run.fields(self.agent), "remote_agent")
 
 
 class RunEnded(Hook):

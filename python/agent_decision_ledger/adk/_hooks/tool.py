@@ -58,3 +58,8 @@ class ToolError(ToolHook):
     async def guard_ran(self, ruling: Ruling) -> None:
         if not ruling.raised:
             await self.call.later_guard_ran(ruling, None)
+
+    def end(self, answer: Any) -> Recording:
+        if answer is None and self.call.is_node:  # Its task may go on, to retry it.
+            self.call.finish()
+        return None
