@@ -38,6 +38,8 @@ def test_a_wrong_option_raises_at_construction_and_names_the_fix(options, fix):
 
 
 def test_adk_web_takes_the_plugin_by_name(tmp_path, directory, story, monkeypatch):
+    # The server would keep every later span of this process in memory.
+    monkeypatch.setattr("opentelemetry.trace.set_tracer_provider", lambda tracer_provider: None)
     monkeypatch.setenv("DECISION_LEDGER", str(directory))
     (tmp_path / "agents/shop").mkdir(parents=True)
     source = "from support.adk import World\nroot_agent = World().payer()\n"
