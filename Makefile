@@ -15,7 +15,7 @@ export PYO3_BUILD_EXTENSION_MODULE := 1
 export PYTHONPATH := $(CURDIR)/python
 export PATH := $(TARGET):$(VENV)/bin:$(PATH)
 
-.PHONY: example test lint build
+.PHONY: example test lint benchmark build
 
 example: build $(VENV)/example.installed
 	$(VENV)/bin/python examples/support_agent.py
@@ -30,6 +30,11 @@ lint: $(VENV)/lint.installed
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
+
+# Needs ripgrep, a PostgreSQL server and 20 GB of disk. ARGS="recording plugin" runs some parts only.
+benchmark: $(VENV)/benchmark.installed
+	$(MAKE) build PROFILE=release
+	PATH="$(dir $(TARGET))release:$$PATH" $(VENV)/bin/python -m benchmarks --scratch $(dir $(TARGET)) $(ARGS)
 
 # Every cargo command takes the whole workspace, so that features agree and each crate is compiled once.
 build: | $(VENV)/pyvenv.cfg
