@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .measure import Ratio, Timing
 
-PARTS = ["recording", "plugin", "reading", "operating"]
+PARTS = ["recording", "plugin", "adapters", "reading", "shipping", "operating"]
 
 
 def figure(cost: float, unit: str) -> str:

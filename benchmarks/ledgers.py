@@ -1,6 +1,5 @@
 """Seeded ledgers to read, and the command that reads them."""
 
-import functools
 import json
 import os
 import shutil
@@ -13,7 +12,6 @@ COMMAND = Path(shutil.which("decision-ledger") or "decision-ledger")
 LARGE = int(os.environ.get("BENCHMARK_ENTRIES", 10_000_000))
 
 
-@functools.cache
 def synthetic(scratch: Path, entries: int, streams: int) -> Path:
     directory = scratch / f"ledger-{entries}-{streams}"
     quietly(COMMAND.resolve().parent / "examples/synthetic", directory, entries, streams)

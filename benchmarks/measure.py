@@ -1,5 +1,6 @@
 """Runs contenders in turn, and holds their medians against each other."""
 
+import gc
 import random
 import statistics
 import time
@@ -53,3 +54,13 @@ def seconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
+
+
+def added(contenders: dict[str, Contender], rounds: int) -> dict[str, float]:
+    """The median of each round's difference from the contender called `bare`."""
+    gc.collect()
+    gc.freeze()  # A full collection of a framework's modules would dwarf whatever it landed in.
+    costs = interleave(contenders, rounds)
+    return {
+        name: statistics.median(a - b for a, b in zip(own, costs["bare"], strict=True)) for name, own in costs.items()
+    }

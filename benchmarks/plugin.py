@@ -1,7 +1,6 @@
 """What a plugin adds to a tool call on real ADK, with a model that answers at once."""
 
 import asyncio
-import gc
 import random
 import statistics
 import time
@@ -25,7 +24,7 @@ from google.auth.credentials import AnonymousCredentials
 from google.genai import types
 
 from .homemade import Chain
-from .measure import Contender, Ratio, Timing, interleave
+from .measure import Contender, Ratio, Timing, added
 from .samples import sentence
 
 CALLS = 5
@@ -118,16 +117,6 @@ def per_call(loop: asyncio.Runner, plugins: list[BasePlugin], *, history: int = 
         return took / CALLS * 1e6
 
     return lambda: loop.run(invoke())
-
-
-def added(contenders: dict[str, Contender], rounds: int) -> dict[str, float]:
-    """The median of each round's difference from the contender called `bare`."""
-    gc.collect()
-    gc.freeze()  # A full collection of ADK's modules would dwarf whatever it landed in.
-    costs = interleave(contenders, rounds)
-    return {
-        name: statistics.median(a - b for a, b in zip(own, costs["bare"], strict=True)) for name, own in costs.items()
-    }
 
 
 def run(scratch: Path) -> Iterator[Ratio | Timing]:

@@ -1,0 +1,73 @@
+"""What has no peer, at several sizes. At ten times the size, nothing should take much more than ten times as long."""
+
+import json
+import shutil
+import subprocess
+import sys
+import urllib.request
+from collections.abc import Iterator
+from pathlib import Path
+
+from .ledgers import COMMAND, a_session, command, quietly, synthetic
+from .measure import Timing, medians, seconds
+
+SIZES = {"1,000": (1000, 1), "100,000": (100_000, 4), "1,000,000": (1_000_000, 4), "10,000 streams": (100_000, 10_000)}
+
+
+def viewer_pages(ledger: Path, session: str) -> dict[str, float]:
+    pages = {
+        "sessions": "",
+        "timeline": f"timeline?id={session}",
+        "findings": "findings",
+        "verification": "verification",
+    }
+    with subprocess.Popen([COMMAND, "serve", "--json", "--ledger", ledger], stdout=subprocess.PIPE) as server:
+        try:
+            url = json.loads(server.stdout.readline())["url"]
+            browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor(), urllib.request.ProxyHandler({}))
+            browser.open(url).read()
+            addresses = {f"Viewer: {name}": url.partition("?")[0] + path for name, path in pages.items()}
+            return {name: seconds(lambda at=at: browser.open(at).read()) for name, at in addresses.items()}
+        finally:
+            server.terminate()
+
+
+def everything(scratch: Path, ledger: Path) -> dict[str, float]:
+    """Erasing and pruning come last, since they change the ledger."""
+    session = a_session(ledger)
+    commands = {
+        "show": ["show"],
+        "show ID": ["show", session],
+        "find --value": ["find", "--value", "nobody@example.com"],
+        "check": ["check"],
+        "report": ["report"],
+        "verify": ["verify"],
+        **{f"export --format {kind}": ["export", "--format", kind] for kind in ("jsonl", "csv", "ocsf")},
+        "export --format parquet": ["export", "--format", "parquet", "--output", scratch / "export.parquet"],
+    }
+    costs = {f"`{name}`": command(ledger, *words)() for name, words in commands.items()} | viewer_pages(ledger, session)
+    costs["`ship` to a file"] = command(ledger, "ship", "--to", scratch / "shipped.jsonl")()
+    quietly(COMMAND, "ship", "--forget", "--to", scratch / "shipped.jsonl", "--ledger", ledger)
+    for output in ("export.parquet", "shipped.jsonl"):
+        (scratch / output).unlink()
+    costs["`erase --session`"] = command(ledger, "erase", "--session", session, "--yes")()
+    costs["`prune`, all of it"] = command(ledger, "prune", "--before", "2100-01-01", "--yes")()
+    shutil.rmtree(ledger)
+    return costs
+
+
+def run(scratch: Path) -> Iterator[Timing]:
+    starts = {
+        "Python alone": [sys.executable, "-c", "pass"],
+        "with the import": [sys.executable, "-c", "import agent_decision_ledger"],
+        "the command, from the wheel": [sys.executable, "-m", "agent_decision_ledger", "--version"],
+        "from cargo": [COMMAND, "--version"],
+    }
+    costs = medians(
+        {name: lambda words=words: seconds(lambda: quietly(*words)) * 1e3 for name, words in starts.items()}, 11
+    )
+    yield Timing("Start-up", costs, "ms")
+
+    by_size = {size: everything(scratch, synthetic(scratch, *shape)) for size, shape in SIZES.items()}
+    for work in by_size["1,000"]:
+        yield Timing(work, {size: costs[work] * 1e3 for size, costs in by_size.items()}, "ms")

@@ -1,0 +1,53 @@
+"""Drains a backlog into PostgreSQL with `ship`, beside plain `COPY` of the same rows into the same table."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from .ledgers import COMMAND, quietly, synthetic
+from .measure import Ratio, Timing, medians, seconds
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from support.sinks.postgres import PASSWORD, Server
+
+ENTRIES = 200_000
+
+
+def peak_megabytes(*words: object) -> float:
+    """Sampled from Linux's high-water mark, because `getrusage` would count this script's memory too."""
+    process, peak = subprocess.Popen([str(word) for word in words], stdout=subprocess.DEVNULL), 0
+    while process.poll() is None:
+        status = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+        peak = max([peak, *(int(line.split()[1]) for line in status if line.startswith("VmHWM"))])
+        time.sleep(0.02)
+    return peak / 1024
+
+
+def run(scratch: Path) -> Iterator[Ratio | Timing]:
+    ledger, peaks = synthetic(scratch, ENTRIES, 1), []
+    with closing(Server()) as server:
+        url = f"postgresql://admin:{PASSWORD}@127.0.0.1:{server.port}/postgres?sslmode=disable"
+        quietly(COMMAND, "doctor", url)
+        rows, empty = server.folder / "rows", "TRUNCATE decision_ledger; CHECKPOINT"
+
+        def ship() -> float:
+            server.sql("postgres", empty)
+            for cursor in ledger.glob("*/*.cursor"):
+                cursor.unlink()
+            took = seconds(lambda: peaks.append(peak_megabytes(COMMAND, "ship", "--ledger", ledger, "--to", url)))
+            if int(server.sql("postgres", "SELECT COUNT(*) FROM decision_ledger")) != ENTRIES:
+                raise RuntimeError("not every entry was shipped")
+            return took / ENTRIES * 1e6
+
+        def copy() -> float:
+            server.sql("postgres", empty)
+            return seconds(lambda: server.sql("postgres", f"COPY decision_ledger FROM '{rows}'")) / ENTRIES * 1e6
+
+        ship()
+        server.sql("postgres", f"COPY decision_ledger TO '{rows}'")
+        cost = medians({"ship": ship, "copy": copy}, 2)
+    yield Ratio("`ship` to PostgreSQL, for each entry", "plain `COPY`", cost["ship"], cost["copy"], "µs", 0.5)
+    yield Timing("Memory of that `ship`", {f"{ENTRIES:,} entries": max(peaks)}, "MB")
