@@ -5,7 +5,8 @@ use std::{
     sync::{LazyLock, OnceLock},
 };
 
-use regex::bytes::{Regex, RegexBuilder, RegexSet, RegexSetBuilder};
+use regex::bytes::{Regex, RegexBuilder};
+use regex_automata::{Input, MatchKind, PatternSet, meta, nfa::thompson::WhichCaptures, util::syntax};
 
 use super::names::{Names, Secrecy};
 
@@ -52,9 +53,14 @@ fn ascii(pattern: &str) -> Regex {
     RegexBuilder::new(pattern).unicode(false).build().expect("a built-in pattern is valid")
 }
 
-static SUSPECTS: LazyLock<RegexSet> = LazyLock::new(|| {
-    let patterns = SHAPES.iter().chain([&SECRET_ASSIGNMENT]);
-    RegexSetBuilder::new(patterns).unicode(false).build().expect("the built-in patterns are valid")
+/// Every shape, and last the assignment. Their first letters are so common that skipping ahead to them only slows it.
+static SUSPECTS: LazyLock<meta::Regex> = LazyLock::new(|| {
+    let patterns: Vec<_> = SHAPES.iter().chain([&SECRET_ASSIGNMENT]).collect();
+    let search = meta::Config::new().auto_prefilter(false).match_kind(MatchKind::All).utf8_empty(false);
+    let syntax = syntax::Config::new().unicode(false).utf8(false);
+    let built =
+        meta::Builder::new().configure(search.which_captures(WhichCaptures::None)).syntax(syntax).build_many(&patterns);
+    built.expect("the built-in patterns are valid")
 });
 
 /// Whether [`find_shapes`] or [`find_assignments`] could find anything under the built-in names.
@@ -64,7 +70,9 @@ pub(crate) fn is_suspect(text: &str) -> bool {
 
 pub(crate) fn find_shapes(text: &str, found: &mut Vec<Range<usize>>) {
     static COMPILED: [OnceLock<Regex>; SHAPES.len()] = [const { OnceLock::new() }; SHAPES.len()];
-    for index in SUSPECTS.matches(text.as_bytes()).into_iter().filter(|&index| index < SHAPES.len()) {
+    let mut present = PatternSet::new(SUSPECTS.pattern_len());
+    SUSPECTS.which_overlapping_matches(&Input::new(text), &mut present);
+    for index in present.iter().map(|pattern| pattern.as_usize()).filter(|&index| index < SHAPES.len()) {
         let matches = COMPILED[index].get_or_init(|| ascii(SHAPES[index])).captures_iter(text.as_bytes());
         found.extend(matches.map(|groups| groups.get(1).unwrap_or_else(|| groups.get_match()).range()));
     }

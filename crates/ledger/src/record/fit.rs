@@ -17,8 +17,7 @@ const RESERVE_BYTES: usize = 1024;
 const MIN_STRING_BYTES: usize = 64;
 
 /// Serialises the entry, cut if need be. `cut` then holds the original size of each field that was cut.
-pub(crate) fn fit(entry: &mut Entry, registered_tool: bool) -> Unplaced {
-    let salt = crate::random();
+pub(crate) fn fit(entry: &mut Entry, salt: [u8; 16], registered_tool: bool) -> Unplaced {
     cut_labels(entry);
     loop {
         let line = Unplaced::new(entry, salt, registered_tool);

@@ -56,7 +56,12 @@ pub fn confirmation_id(session_id: &str, invocation_id: &str, request_id: &str) 
 }
 
 /// Fills in whatever the entry lacks. It overrides nothing that the caller stated.
-pub(crate) fn complete(entry: &mut Entry, declared: Option<Declaration>, options: &Options) {
+pub(crate) fn complete(
+    entry: &mut Entry,
+    declared: Option<Declaration>,
+    options: &Options,
+    random: impl Fn() -> [u8; 16],
+) {
     entry.timestamp.get_or_insert_with(Timestamp::now);
     // What a guard makes of a model's reply may quote it.
     entry.answer.take_if(|_| !options.record_model_rationale && entry.stage == Some(Stage::ModelOutput));
@@ -98,7 +103,7 @@ pub(crate) fn complete(entry: &mut Entry, declared: Option<Declaration>, options
     }
 
     if matches!(decision, Decision::ToolCall | Decision::ToolRefused | Decision::ToolSubstituted) {
-        entry.attempt_id.get_or_insert_with(new_attempt_id);
+        entry.attempt_id.get_or_insert_with(|| const_hex::encode(random()));
     }
     if decision == Decision::ToolCall {
         entry.evidence.get_or_insert(Evidence::Reported);

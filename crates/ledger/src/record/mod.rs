@@ -3,6 +3,7 @@
 mod authority;
 mod conceal;
 mod delivery;
+mod entropy;
 mod fit;
 mod losses;
 mod meaning;

@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::{
     Durability, Health, Observed, OnFailure, Options,
     conceal::{conceal, withhold_arguments},
+    entropy::Entropy,
     fit::fit,
     losses::Loss,
     meaning,
@@ -48,6 +49,7 @@ struct Process {
     /// Held while a stream is created, so that the writer's lock never waits for the disk.
     opening: Mutex<()>,
     sessions: Mutex<Sessions>,
+    entropy: Mutex<Entropy>,
 }
 
 /// An entry that was appended, and may not be durable yet.
@@ -313,7 +315,8 @@ impl Recorder {
             entry.authority = Some(credential.authority(entry.user_id.as_deref(), fingerprint));
         }
         entry.cut.clear();
-        meaning::complete(entry, declared, &self.options);
+        let random = || lock(&process.entropy).take();
+        meaning::complete(entry, declared, &self.options, random);
         entry.validate()?;
 
         let keeps_no_args = entry.tool.as_ref().is_some_and(|tool| self.options.mask.no_args.contains(tool));
@@ -339,7 +342,7 @@ impl Recorder {
             });
         }
         let is_identifier = |name: &str| name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-.:/".contains(&b));
-        Ok(fit(entry, !invented_tool && entry.tool.as_deref().is_none_or(is_identifier)))
+        Ok(fit(entry, random(), !invented_tool && entry.tool.as_deref().is_none_or(is_identifier)))
     }
 
     fn write(&self, process: &Process, line: &Unplaced, is_decision: bool) -> Result<(OpenStream, u64)> {

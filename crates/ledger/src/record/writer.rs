@@ -70,7 +70,7 @@ impl Writer {
 
     pub(super) fn write_gap(&mut self, stream: &OpenStream) -> Result<()> {
         if let Some(mut gap) = self.losses.gap_entry() {
-            stream.append(&fit(&mut gap, true))?;
+            stream.append(&fit(&mut gap, crate::random(), true))?;
             self.losses.gap_written();
         }
         Ok(())
