@@ -158,6 +158,10 @@ impl Examined {
         }
         line.check_json().map_err(|error| error.to_string())?;
         let (leaf, content) = line.leaf_and_content();
+        // Content that a power loss zeroed at its start passes for erased, and so escapes the check of its JSON.
+        if content != Content::Intact && line.content().contains(&0) {
+            return Err("the line holds zero bytes".into());
+        }
         Ok(Self { seq: line.seq, prev: line.prev, leaf, content })
     }
 }
