@@ -90,6 +90,7 @@ async def test_a_tool_does_not_run_unrecorded(world_with, directory):
     await w.run(w.payer())
     assert (w.truth.ran, [type(error) for error in w.truth.errors]) == ([], [LedgerError])
     assert not w.extra[0].health()["ok"]
+    directory.unlink()
 
 
 async def test_a_tool_that_may_run_unrecorded_leaves_a_gap(world_with, directory, story):

@@ -315,6 +315,7 @@ impl Recorder {
             entry.authority = Some(credential.authority(entry.user_id.as_deref(), fingerprint));
         }
         entry.cut.clear();
+        handed_args.take_if(|handed| entry.args.as_ref() == Some(handed));
         let random = || lock(&process.entropy).take();
         meaning::complete(entry, declared, &self.options, random);
         entry.validate()?;

@@ -213,7 +213,16 @@ impl Stream {
 }
 
 fn check_linked(file: &File) -> io::Result<()> {
-    if file.metadata()?.nlink() > 0 { Ok(()) } else { Err(io::Error::other("the stream was deleted")) }
+    if link_count(file)? > 0 { Ok(()) } else { Err(io::Error::other("the stream was deleted")) }
+}
+
+fn link_count(file: &File) -> io::Result<u64> {
+    // Once a file's times have been asked for, Linux keeps them exact, which slows the next sync by a fifth.
+    #[cfg(target_os = "linux")]
+    if let Ok(status) = rustix::fs::statx(file, "", rustix::fs::AtFlags::EMPTY_PATH, rustix::fs::StatxFlags::NLINK) {
+        return Ok(status.stx_nlink.into());
+    }
+    Ok(file.metadata()?.nlink())
 }
 
 fn sign_while_busy(stream: &Weak<Stream>) {
