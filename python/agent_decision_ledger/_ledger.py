@@ -1,11 +1,13 @@
 """The door to the ledger that needs no framework. Every adapter is built on it."""
 
+import functools
+import importlib
 from collections.abc import Sequence
 from os import PathLike
 from typing import Any, Literal, Self, TypedDict, Unpack
 
 from . import _exit
-from ._native import Receipt, Recorder
+from ._native import LedgerError, Receipt, Recorder
 from ._options import LedgerOptions, for_rust
 from ._reader import Reader
 from ._sinks import OneSink, native_sinks
@@ -13,6 +15,12 @@ from ._sinks import OneSink, native_sinks
 Sink = OneSink | Sequence[OneSink] | None
 Configuration = tuple[Any, dict[str, Any]]
 Status = Literal["returned", "raised", "cancelled", "pending", "not_started"]
+
+
+@functools.cache
+def _waiting() -> Any:
+    """Imported on first use, because asyncio would slow the start of the command."""
+    return importlib.import_module("._waiting", __package__)
 
 
 class SinkHealth(TypedDict):
@@ -102,13 +110,11 @@ class Ledger(Reader):
         return receipt
 
     async def _wait(self, receipt: Receipt | None) -> None:
-        import asyncio  # Here, because it would slow the start of the command.
-
-        from ._waiting import wait
-
         try:
-            await wait(self._recorder, receipt, self._timeout)
-        except (asyncio.CancelledError, GeneratorExit):
+            await _waiting().wait(self._recorder, receipt, self._timeout)
+        except LedgerError:  # The recorder has closed the call.
+            raise
+        except BaseException:
             if receipt is not None and receipt.is_call:
                 self.outcome(receipt, "not_started")
             raise
@@ -121,9 +127,7 @@ class Ledger(Reader):
     async def _end_of_run(self) -> None:
         """Waits, for at most `timeout`, until the first sink has every entry and the checkpoint. It never raises."""
         if self._waits_at_end_of_run:
-            from ._waiting import secure
-
-            await secure(self._recorder, self._timeout)
+            await _waiting().secure(self._recorder, self._timeout)
 
     def outcome(self, call: Receipt, status: Status = "returned", *, result: Any = None, error: Any = None) -> None:
         """Closes a `tool_call`. Of `result`, only a digest and the size are kept. A failure to store never raises."""

@@ -4,6 +4,7 @@ import asyncio
 import copy
 import os
 import pickle
+import re
 import subprocess
 import sys
 import threading
@@ -222,3 +223,11 @@ async def test_a_run_ends_only_once_the_first_sink_has_its_outcomes_and_checkpoi
     assert receiver.entries == entries(directory) and receiver.entries[-1]["status"] == "returned"
     assert receiver.notes[-1].split("\n")[1] == str(len(receiver.entries))
     assert not Ledger([directory, receiver])._waits_at_end_of_run
+
+
+def test_a_key_made_for_a_remote_record_is_named_in_the_log(tmp_path, caplog, monkeypatch):
+    with Ledger(tmp_path / "record.jsonl") as ledger:
+        ledger.record({"decision": "tool_refused", "tool": "pay"})
+    (public,) = re.findall(r"--key (\S+),", caplog.text)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "another-host"))
+    command("verify", "--ledger", tmp_path / "record.jsonl", "--key", public)

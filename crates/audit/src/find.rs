@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::{
     Field, Map, Period, Reader,
     glance::Glance,
-    reader::{GO_ON, Row, Unreadable},
+    reader::{GO_ON, Row, Unreadable, needle},
 };
 
 /// Counting refuses to use more memory than about this.
@@ -80,7 +80,7 @@ impl Filter {
         let single = self.terms.iter().filter(|(field, values)| field.is_string() && values.len() == 1);
         // Fixed words are the least selective, whatever their length.
         let (_, values) = single.max_by_key(|(field, values)| (field.validate("").is_ok(), values[0].len()))?;
-        Some(Finder::new(&Value::from(values[0].as_str()).to_string()).into_owned())
+        Some(needle(Value::from(values[0].as_str()).to_string().as_bytes()))
     }
 
     /// The row's glance, if it matches.

@@ -12,7 +12,10 @@ use decision_ledger::{
     format::{Entry, line::Line},
     scan_segments,
 };
-use memchr::memmem::Finder;
+use memchr::{
+    arch::all::packedpair::HeuristicFrequencyRank,
+    memmem::{Finder, FinderBuilder},
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -216,6 +219,24 @@ impl<'a> Reader<'a> {
     pub(crate) fn entry(&self, place: Place) -> Result<Option<Entry>> {
         Ok(self.parse(place, &self.line(place)?))
     }
+}
+
+/// Prepares to search for `text`, looking first for the bytes of it that are rarest in a ledger, which is mostly hex.
+pub(crate) fn needle(text: &[u8]) -> Finder<'static> {
+    struct InLedgers;
+
+    impl HeuristicFrequencyRank for InLedgers {
+        fn rank(&self, byte: u8) -> u8 {
+            match byte {
+                b'0'..=b'9' | b'a'..=b'f' => 240,
+                b'"' => 200,
+                b'g'..=b'z' | b' ' | b':' | b',' | b'_' => 160,
+                _ => 80,
+            }
+        }
+    }
+
+    FinderBuilder::new().build_forward_with_ranker(InLedgers, text).into_owned()
 }
 
 /// What `consume` returns to go on.

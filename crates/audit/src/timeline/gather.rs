@@ -11,7 +11,7 @@ use crate::{
     Reader, Set,
     check::{Fact, Key},
     glance::{Glance, Raw},
-    reader::{GO_ON, Place, Row},
+    reader::{GO_ON, Place, Row, needle},
     words::{name, number},
 };
 
@@ -83,7 +83,7 @@ pub(super) fn gather(reader: &Reader<'_>, id: &str) -> Result<Gathered> {
     };
     let (mut candidates, mut housekeeping) = (Candidates::default(), Vec::new());
     let (mut setups, mut erased) = (Set::default(), Set::default());
-    reader.scan(Some(&Finder::new(prefix)), sift, |sifted| {
+    reader.scan(Some(&needle(prefix)), sift, |sifted| {
         erased.extend(sifted.erased_in);
         housekeeping
             .extend(sifted.housekeeping.into_iter().filter(|f| f.kind == Kind::Gap || setups.insert(f.subject)));
@@ -96,7 +96,7 @@ pub(super) fn gather(reader: &Reader<'_>, id: &str) -> Result<Gathered> {
     if subject != Subject::Session {
         let sessions: Set<Key> = facts.iter().map(|fact| fact.session).collect();
         let first = reader.entry(facts[0].place)?.and_then(|entry| entry.session_id).filter(|_| sessions.len() == 1);
-        let needle = first.map(|session| Finder::new(&Value::from(session).to_string()).into_owned());
+        let needle = first.map(|session| needle(Value::from(session).to_string().as_bytes()));
         extend(reader, &mut facts, |_| true, needle.as_ref(), false)?;
     }
     // Erased entries have lost their session, and the ids in their heads still tie them to it.

@@ -65,7 +65,9 @@ static SUSPECTS: LazyLock<meta::Regex> = LazyLock::new(|| {
 
 /// Whether [`find_shapes`] or [`find_assignments`] could find anything under the built-in names.
 pub(crate) fn is_suspect(text: &str) -> bool {
-    text.len() > 4 && SUSPECTS.is_match(text.as_bytes())
+    // Most keys and many values are one short word, which no shape fits.
+    let is_word = text.len() < 16 && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    !is_word && SUSPECTS.is_match(text.as_bytes())
 }
 
 pub(crate) fn find_shapes(text: &str, found: &mut Vec<Range<usize>>) {
@@ -90,7 +92,9 @@ pub(crate) fn find_assignments(text: &str, names: &Names, found: &mut Vec<Range<
         let rest = &text[from..];
         // "Reset your password: https://…" is prose, and where it points is evidence.
         let is_prose = |start| name.ends_with(':') && rest.trim_start_matches([' ', '\t']).starts_with(start);
-        if secrecy == Secrecy::Ordinary || ["https://", "http://", r"\n"].into_iter().any(is_prose) {
+        // In `/token=?page` the path of a URL ends with an empty value, and its query begins.
+        let is_empty = secrecy == Secrecy::Likely && rest.starts_with('?');
+        if secrecy == Secrecy::Ordinary || is_empty || ["https://", "http://", r"\n"].into_iter().any(is_prose) {
             continue;
         }
         let value = if name.to_ascii_lowercase().ends_with("cookie:") {

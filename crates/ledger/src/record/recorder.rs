@@ -300,10 +300,19 @@ impl Recorder {
     }
 
     fn key(&self) -> Result<&SigningKey> {
-        match self.key.get() {
-            Some(key) => Ok(key),
-            None => keys::load_or_create().map(|key| self.key.get_or_init(|| key)),
+        if let Some(key) = self.key.get() {
+            return Ok(key);
         }
+        let is_new = keys::existing()?.is_none();
+        let key = keys::load_or_create()?;
+        if is_new && self.waits_for_sink() {
+            // The host may be thrown away, and then this line is all that is left of its key.
+            let (public, variable) = (key.public(), keys::KEY_VARIABLE);
+            log::warn!(
+                "made a signing key on this host; verify with --key {public}, or give all hosts one in ${variable}"
+            );
+        }
+        Ok(self.key.get_or_init(|| key))
     }
 
     /// Completes, masks and serialises the entry.

@@ -162,7 +162,9 @@ impl Live {
 
 impl Delivery for Live {
     fn admit(&self, is_decision: bool) -> Result<()> {
-        let Some(limit) = self.spool.as_ref().and_then(|spool| spool.is_full(is_decision)) else { return Ok(()) };
+        let is_keeping_up = || lock(&self.state).sinks.iter().all(|sink| sink.last_error.is_none());
+        let full = self.spool.as_ref().and_then(|spool| spool.is_full(is_decision, is_keeping_up));
+        let Some(limit) = full else { return Ok(()) };
         let state = lock(&self.state);
         let slowest = self.destinations.iter().zip(&state.sinks).min_by_key(|(_, sink)| sink.cursor.next);
         let (name, sink) = slowest.expect("a spool has a sink");

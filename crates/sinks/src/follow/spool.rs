@@ -112,10 +112,11 @@ impl Spool {
     }
 
     /// The limit, if there is no room. Entries that close a decision have an eighth more.
-    pub(super) fn is_full(&self, is_decision: bool) -> Option<u64> {
+    pub(super) fn is_full(&self, is_decision: bool, is_keeping_up: impl FnOnce() -> bool) -> Option<u64> {
         let limit = self.place.limit.saturating_add(if is_decision { 0 } else { self.place.limit / 8 });
         if self.waiting() >= limit {
-            self.tidy_after(Duration::from_millis(100));
+            // The count lags behind sinks that are taking entries, so then nothing is refused without measuring.
+            if is_keeping_up() { self.tidy_now() } else { self.tidy_after(Duration::from_millis(100)) }
         }
         (self.waiting() >= limit).then_some(self.place.limit)
     }
