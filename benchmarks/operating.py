@@ -47,7 +47,7 @@ def everything(scratch: Path, ledger: Path) -> dict[str, float]:
     }
     costs = {f"`{name}`": command(ledger, *words)() for name, words in commands.items()} | viewer_pages(ledger, session)
     costs["`ship` to a file"] = command(ledger, "ship", "--to", scratch / "shipped.jsonl")()
-    quietly(COMMAND, "ship", "--forget", "--to", scratch / "shipped.jsonl", "--ledger", ledger)
+    quietly(COMMAND, "ship", "--forget", scratch / "shipped.jsonl", "--ledger", ledger)
     for output in ("export.parquet", "shipped.jsonl"):
         (scratch / output).unlink()
     costs["`erase --session`"] = command(ledger, "erase", "--session", session, "--yes")()
@@ -59,7 +59,7 @@ def everything(scratch: Path, ledger: Path) -> dict[str, float]:
 def run(scratch: Path) -> Iterator[Timing]:
     starts = {
         "Python alone": [sys.executable, "-c", "pass"],
-        "with the import": [sys.executable, "-c", "import agent_decision_ledger"],
+        "importing `Ledger`": [sys.executable, "-c", "from agent_decision_ledger import Ledger"],
         "the command, from the wheel": [sys.executable, "-m", "agent_decision_ledger", "--version"],
         "from cargo": [COMMAND, "--version"],
     }

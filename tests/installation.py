@@ -15,6 +15,7 @@ QUICKSTART = (Path(__file__).parents[1] / "README.md").read_text().split("## Qui
 WITHOUT_A_FRAMEWORK = """
 import importlib.resources, os, threading
 import agent_decision_ledger
+from agent_decision_ledger import *
 assert importlib.resources.files(agent_decision_ledger).joinpath("py.typed").is_file()
 assert "site-packages" in agent_decision_ledger.__file__
 threads = os.listdir("/proc/self/task") if os.path.exists("/proc/self/task") else threading.enumerate()

@@ -1,4 +1,4 @@
-"""Ledgers that each release wrote. They are never changed: every later release must open them whole, and verify them."""
+"""Ledgers that each release wrote. They never change: every later release must open them whole, and verify them."""
 
 import json
 from pathlib import Path
