@@ -126,6 +126,7 @@ def test_a_deep_copy_delivers_to_the_same_function():
 
 @pytest.mark.parametrize("kept", ["ledger = ", ""], ids=["kept", "collected"])
 def test_a_process_that_just_ends_delivers_everything_and_leaves_no_spool(kept, spool, tmp_path):
+    command("keygen")
     script = f"""
 import sys
 from agent_decision_ledger import Ledger
