@@ -1,11 +1,11 @@
 """What the adapters share."""
 
-import contextlib
+import functools
 import inspect
 import logging
 import os
-import select
 from collections.abc import Awaitable, Callable
+from types import CodeType
 from typing import Any, Literal, NamedTuple
 
 from ._ledger import Ledger
@@ -57,6 +57,22 @@ def _approver_fields(named: object) -> Fields:
     return {"approver": str(name) if name else None, "approver_kind": kind}
 
 
+def describe(error: BaseException) -> str:
+    try:
+        return f"{type(error).__name__}: {error}"
+    except Exception:
+        return type(error).__name__
+
+
+def code_of(function: Any) -> CodeType | None:
+    """The code that the application wrote, behind any partial, decorator or callable object."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    if not inspect.isroutine(function) and not hasattr(function, "__wrapped__"):
+        function = getattr(type(function), "__call__", None)  # noqa: B004
+    return getattr(inspect.unwrap(function), "__code__", None)
+
+
 def location(file: str, line: int) -> str:
     """Never the whole path: a head cannot be erased, and a home directory names a person."""
     package, name = os.path.split(file)
@@ -79,8 +95,4 @@ class Reporter:
     def end_run(self) -> None:
         """Blocks until a first sink that is not a directory has the run's entries, or has had its time."""
         if self.ledger._waits_at_end_of_run:
-            with contextlib.suppress(OSError):  # no thread or pipe is to be had
-                pending, waiter = self.ledger._recorder.start_securing(), select.poll()
-                waiter.register(pending.fileno(), select.POLLIN)
-                waiter.poll(self.ledger._timeout * 1000)
-            self.ledger.health()  # passes a failure on to `logging`
+            self.ledger._recorder.secure()

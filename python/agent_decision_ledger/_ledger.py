@@ -131,7 +131,7 @@ class Ledger(Reader):
 
     def outcome(self, call: Receipt, status: Status = "returned", *, result: Any = None, error: Any = None) -> None:
         """Closes a `tool_call`. Of `result`, only a digest and the size are kept. A failure to store never raises."""
-        self._recorder.outcome(call, {"status": status, "error": error}, {"result": result})
+        self._recorder.outcome(call, {"status": status, "error": error}, result)
 
     def _directory(self) -> PathLike[str]:
         return self._recorder.readable()

@@ -5,83 +5,132 @@ would reorder parallel tools.
 """
 
 import asyncio
+import contextlib
+import functools
+import math
+import os
+import weakref
+from collections.abc import Callable
+from contextvars import Context
 
-from ._native import LedgerError, Pending, Receipt, Recorder
+from ._native import Bell, LedgerError, Pending, Receipt, Recorder
 
+Loop = asyncio.AbstractEventLoop
 Waiter = tuple[Receipt | None, "asyncio.Future[None]"]
 
-# A queue exists only while something waits, so nothing stays bound to a loop.
-_queues: dict[tuple[asyncio.AbstractEventLoop, Recorder], "_Queue"] = {}
+_watches: "weakref.WeakKeyDictionary[Loop, _Watch]" = weakref.WeakKeyDictionary()
+os.register_at_fork(after_in_child=_watches.clear)
 
 
-async def wait(recorder: Recorder, receipt: Receipt | None, timeout: float) -> None:
-    """Returns once the entry is stored, or with `None` once the stream is open. `on_failure` applies to an entry."""
+def wait(recorder: Recorder, receipt: Receipt | None, timeout: float) -> "asyncio.Future[None]":
+    """Done once the entry is stored, or with `None` once the stream is open. `on_failure` applies to an entry."""
     loop = asyncio.get_running_loop()
-    if (queue := _queues.get((loop, recorder))) is None:
-        for abandoned in [key for key in list(_queues) if key[0].is_closed()]:
-            _queues.pop(abandoned, None)
-        queue = _queues[loop, recorder] = _Queue(loop, recorder, timeout)
+    watch = _watches.get(loop) or _new_watch(loop)
+    queue = watch.queues.get(recorder) or _Queue(loop, watch, recorder)
+    if not queue.gathered:
+        queue.deadline = loop.time() + timeout
     future = loop.create_future()
-    queue.add((receipt, future))
-    await future
+    queue.gathered.append((receipt, future))
+    return future
 
 
 async def secure(recorder: Recorder, timeout: float) -> None:
     """Returns once the first sink has every entry and the checkpoint, or has had its time."""
     loop, over = asyncio.get_running_loop(), asyncio.Event()
-    try:
-        pending = recorder.start_securing()
-    except OSError:  # no thread or pipe is to be had
-        return
-    timer = loop.call_later(timeout, over.set)
-    loop.add_reader(pending.fileno(), over.set)
+    watch = _watches.get(loop) or _new_watch(loop)
+    watch.start(loop, recorder.start_securing, loop.time() + timeout, lambda _: over.set())
     try:
         await over.wait()
     finally:
-        timer.cancel()
-        loop.remove_reader(pending.fileno())
         recorder.health()  # passes a failure on to `logging`
 
 
-class _Queue:
-    """One batch is with the disk at a time, and the next gathers meanwhile."""
+def _new_watch(loop: Loop) -> "_Watch":
+    # A loop that was closed while something waited is kept alive by that wait.
+    for reference in _watches.keyrefs():
+        if (other := reference()) and other.is_closed():
+            _watches.pop(other, None)
+    return _watches.setdefault(loop, _Watch())
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, recorder: Recorder, timeout: float) -> None:
-        self._loop, self._recorder, self._timeout = loop, recorder, timeout
-        self._gathered: list[Waiter] = []
-        self._deadline = 0.0
+
+class _Watch:
+    """Tells one loop when waits on other threads are over, or overdue.
+
+    It lasts as long as its loop, because a new pipe and timer for each wait would cost as much as a sync. So between
+    waits it holds neither the loop, nor a recorder, nor the context of a caller.
+    """
+
+    def __init__(self) -> None:
+        self.queues: dict[Recorder, _Queue] = {}
+        self._bell: Bell | None = None
+        self._waits: dict[Pending, tuple[float, Callable[[Pending], None]]] = {}
+        self._alarm = math.inf
+
+    def start(
+        self, loop: Loop, begin: Callable[[Bell], Pending], deadline: float, finish: Callable[[Pending | None], None]
+    ) -> None:
+        """`finish` is called once: with `None`, at once, if no thread or pipe is to be had."""
+        try:
+            pending = begin(self._bell or self._listen(loop))
+        except OSError:
+            finish(None)
+        else:
+            self._waits[pending] = deadline, finish
+            self._wake_by(loop, deadline)
+
+    def _listen(self, loop: Loop) -> Bell:
+        bell = Bell()
+        os.set_blocking(bell.fileno(), False)
+        Context().run(loop.add_reader, bell.fileno(), self._rang, bell)
+        self._bell = bell
+        return bell
+
+    def _rang(self, bell: Bell) -> None:
+        with contextlib.suppress(BlockingIOError):
+            os.read(bell.fileno(), 256)
+        for pending in list(filter(Pending.is_over, self._waits)):
+            self._waits.pop(pending)[1](pending)
+
+    def _wake_by(self, loop: Loop, deadline: float) -> None:
+        if deadline < self._alarm:
+            self._alarm = deadline
+            loop.call_at(deadline, self._woke, loop, context=Context())
+
+    def _woke(self, loop: Loop) -> None:
+        self._alarm = math.inf
+        for pending, (deadline, finish) in list(self._waits.items()):
+            if deadline > loop.time():
+                self._wake_by(loop, deadline)
+            else:
+                del self._waits[pending]
+                finish(pending)
+
+
+class _Queue:
+    """One batch is with the disk at a time, and the next gathers meanwhile. It exists only while something waits."""
+
+    def __init__(self, loop: Loop, watch: _Watch, recorder: Recorder) -> None:
+        self.gathered: list[Waiter] = []
+        self.deadline = 0.0
+        self._loop, self._watch, self._recorder = loop, watch, recorder
+        watch.queues[recorder] = self
         loop.call_soon(self._start)
 
-    def add(self, waiter: Waiter) -> None:
-        if not self._gathered:
-            self._deadline = self._loop.time() + self._timeout
-        self._gathered.append(waiter)
-
     def _start(self) -> None:
-        batch, self._gathered = self._gathered, []
-        if not batch:
-            del _queues[self._loop, self._recorder]
-            return
-        try:
-            pending = self._recorder.start_waiting([receipt for receipt, _ in batch])
-        except OSError:  # no thread or pipe is to be had
-            self._finish(batch, None)
-            return
-
-        def finish() -> None:
-            self._loop.remove_reader(pending.fileno())
-            timer.cancel()
-            self._finish(batch, pending)
-
-        timer = self._loop.call_at(self._deadline, finish)
-        self._loop.add_reader(pending.fileno(), finish)
+        batch, self.gathered = self.gathered, []
+        if batch:
+            begin = functools.partial(self._recorder.start_waiting, [receipt for receipt, _ in batch])
+            self._watch.start(self._loop, begin, self.deadline, functools.partial(self._finish, batch))
+        else:
+            del self._watch.queues[self._recorder]
 
     def _finish(self, batch: list[Waiter], pending: Pending | None) -> None:
+        is_stored = pending is not None and pending.has_succeeded()
         for index, (receipt, future) in enumerate(batch):
             if future.cancelled():
                 continue
             try:
-                if receipt is not None:
+                if not is_stored and receipt is not None:
                     self._recorder.finish_waiting(pending, index, receipt)
             except LedgerError as error:
                 future.set_exception(error)

@@ -10,7 +10,7 @@ from typing import Any, Unpack, cast
 import anyio
 import claude_agent_sdk as sdk
 
-from ._adapter import ApproverOption, Fields, Reporter, await_approver, checked_approver, location
+from ._adapter import ApproverOption, Fields, Reporter, await_approver, checked_approver, code_of, describe, location
 from ._declare import Declaration, declarations
 from ._ledger import Ledger, Sink
 from ._native import LedgerError, Mapping, new_attempt_id
@@ -105,7 +105,7 @@ class DecisionLedgerHooks:
             try:
                 output = await _declaring(host, hook, hook_input, *rest)
             except Exception as error:
-                await self._note({**answer, "raised": f"{type(error).__name__}: {error}", "failure_blocks": blocks})
+                await self._note({**answer, "raised": describe(error), "failure_blocks": blocks})
                 raise
             try:
                 await self._note({**answer, "output": output, "failure_blocks": blocks and output is None})
@@ -141,7 +141,7 @@ class DecisionLedgerHooks:
             try:
                 result = cast(sdk.PermissionResult, await _declaring(host, ask, tool, args, context))
             except Exception as error:
-                await self._note(response(error=f"{type(error).__name__}: {error}"))
+                await self._note(response(error=describe(error)))
                 raise
             except BaseException:
                 self._append(self._mapping.read({"type": "control_cancel_request", "request_id": request_id}))
@@ -193,8 +193,7 @@ def _unrecorded(error: LedgerError) -> str:
 
 def _identity(callback: Any) -> Fields:
     function = inspect.unwrap(getattr(callback, "func", callback))
-    code = getattr(function, "__code__", None)
-    name = getattr(function, "__name__", type(function).__name__)
+    name, code = getattr(function, "__name__", type(function).__name__), code_of(callback)
     return {"by": name, "location": code and location(code.co_filename, code.co_firstlineno)}
 
 

@@ -2,9 +2,9 @@
 //!
 //! What does not fit goes to a temporary file that has no name. Records hold hashes and places, never content.
 
-use std::{fs::File, marker::PhantomData, os::unix::fs::FileExt};
+use std::{fs::File, marker::PhantomData, ops::ControlFlow, os::unix::fs::FileExt};
 
-use decision_ledger::{Error, Result};
+use decision_ledger::{Error, Result, parallel};
 use serde::{Serialize, de::DeserializeOwned};
 
 const BUCKETS: usize = 256;
@@ -26,11 +26,11 @@ impl<T> Default for Buckets<T> {
     }
 }
 
-impl<T: Serialize + DeserializeOwned> Buckets<T> {
+impl<T: Serialize + DeserializeOwned + Send> Buckets<T> {
     /// `key` is a hash.
     pub(crate) fn push(&mut self, key: u64, record: &T) -> Result<()> {
         let (bytes, runs) = &mut self.buckets[(key >> 8) as usize % BUCKETS];
-        bytes.extend_from_slice(postcard::to_slice(&(key, record), &mut [0; 256]).map_err(cannot)?);
+        bytes.extend_from_slice(postcard::to_slice(&(key.to_le_bytes(), record), &mut [0; 256]).map_err(cannot)?);
         if bytes.len() > BUCKET_BYTES - 256 {
             let file = self.spill.take().map_or_else(tempfile::tempfile, Ok).map_err(cannot)?;
             self.spill.insert(file).write_all_at(bytes, self.spilled).map_err(cannot)?;
@@ -42,35 +42,47 @@ impl<T: Serialize + DeserializeOwned> Buckets<T> {
     }
 
     /// Calls `visit` with the records of each key, in the order in which they came.
-    pub(crate) fn for_each_group(self, mut visit: impl FnMut(&mut Vec<T>) -> Result<()>) -> Result<()> {
-        let (mut records, mut group) = (Vec::<(u64, T)>::new(), Vec::new());
-        for (newest, runs) in self.buckets {
-            let mut run = Vec::new();
-            for (file, (offset, length)) in self.spill.iter().cycle().zip(runs) {
-                run.resize(length, 0);
-                file.read_exact_at(&mut run, offset).map_err(cannot)?;
-                decode(&run, &mut records)?;
-            }
-            decode(&newest, &mut records)?;
-            records.sort_by_cached_key(|(key, _)| *key);
-            let mut sorted = records.drain(..).peekable();
-            while let Some((key, record)) = sorted.next() {
-                group.push(record);
-                if sorted.peek().is_none_or(|(next, _)| *next != key) {
-                    visit(&mut group)?;
-                    group.clear();
-                }
-            }
-        }
-        Ok(())
+    pub(crate) fn for_each_group(self, mut visit: impl FnMut(&mut [T]) -> Result<()>) -> Result<()> {
+        let spill = self.spill.as_ref();
+        // Threads pay only where there is much to sort.
+        let batches: Vec<_> = self.buckets.chunks(if spill.is_some() { 1 } else { BUCKETS }).collect();
+        let mut visit_groups = |(keys, mut records): (Vec<u64>, Vec<T>)| {
+            let mut rest = &mut records[..];
+            keys.chunk_by(u64::eq).try_for_each(|same| visit(rest.split_off_mut(..same.len()).unwrap_or_default()))
+        };
+        let ended = parallel::ordered_map(
+            &batches,
+            |run, buckets| sorted(buckets, spill, run),
+            |_, sorted| sorted.and_then(&mut visit_groups).map_or_else(ControlFlow::Break, ControlFlow::Continue),
+        );
+        ended.break_value().map_or(Ok(()), Err)
     }
 }
 
-fn decode<T: DeserializeOwned>(mut bytes: &[u8], records: &mut Vec<T>) -> Result<()> {
+/// The keys and the records of some buckets, by key. `run` is for reading into.
+fn sorted<T: DeserializeOwned>(
+    buckets: &[Bucket],
+    spill: Option<&File>,
+    run: &mut Vec<u8>,
+) -> Result<(Vec<u64>, Vec<T>)> {
+    let mut records = Vec::new();
+    for (newest, runs) in buckets {
+        for (file, &(offset, length)) in spill.iter().cycle().zip(runs) {
+            run.resize(length, 0);
+            file.read_exact_at(run, offset).map_err(cannot)?;
+            decode(run, &mut records)?;
+        }
+        decode(newest, &mut records)?;
+    }
+    records.sort_by_cached_key(|(key, _)| *key);
+    Ok(records.into_iter().unzip())
+}
+
+fn decode<T: DeserializeOwned>(mut bytes: &[u8], records: &mut Vec<(u64, T)>) -> Result<()> {
     while !bytes.is_empty() {
-        let record;
-        (record, bytes) = postcard::take_from_bytes(bytes).map_err(cannot)?;
-        records.push(record);
+        let (key, record);
+        ((key, record), bytes) = postcard::take_from_bytes(bytes).map_err(cannot)?;
+        records.push((u64::from_le_bytes(key), record));
     }
     Ok(())
 }
@@ -91,7 +103,7 @@ mod tests {
         let mut groups = Vec::new();
         buckets
             .for_each_group(|group| {
-                groups.push(group.clone());
+                groups.push(group.to_vec());
                 Ok(())
             })
             .unwrap();

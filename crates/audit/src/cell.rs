@@ -14,8 +14,7 @@ pub fn csv_cell(text: &str, out: &mut Vec<u8>) {
     out.extend_from_slice(if is_formula { b"\"'" } else { b"\"" });
     // Where lists are separated by semicolons, a spreadsheet splits there and ignores our quotes.
     let mut after_semicolon = false;
-    let escaped = if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) { text.into() } else { for_terminal(text) };
-    for byte in escaped.bytes() {
+    for byte in for_terminal(text).bytes() {
         if after_semicolon && matches!(byte, b'=' | b'+' | b'-' | b'@' | b'"') {
             out.push(b'\'');
         }

@@ -4,7 +4,7 @@ use std::{borrow::Cow, str::FromStr};
 
 use decision_ledger::format::{AuthorityMode, Decision, Kind, Resolution, Source, Status};
 
-use crate::glance::{Glance, Raw};
+use crate::{glance::Glance, raw::Raw};
 
 macro_rules! fields {
     ($($variant:ident = $name:literal),+ $(,)?) => {

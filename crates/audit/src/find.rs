@@ -99,7 +99,7 @@ impl Filter {
         if !matches || self.texts.is_empty() {
             return Ok(matches);
         }
-        let line = readable(&Line::split(row.bytes).map_err(|_| Unreadable)?);
+        let line = Line::split(row.bytes).map_err(|_| Unreadable)?.readable();
         let members: serde_json::Map<_, _> = serde_json::from_slice(&line).map_err(|_| Unreadable)?;
         Ok(self.texts.iter().all(|text| members.iter().any(|(name, value)| text.is_in_member(name, value))))
     }
@@ -129,11 +129,6 @@ impl Text {
             Value::Null | Value::Bool(_) => false,
         }
     }
-}
-
-/// The line without what an erasure left of its content.
-fn readable(line: &Line<'_>) -> Vec<u8> {
-    if line.is_erased() { line.without_content() } else { line.bytes().into() }
 }
 
 /// An entry that a filter matched.
@@ -179,7 +174,7 @@ impl Reader<'_> {
             }
             if let Some(glance) = filter.select(row)? {
                 let line = Line::split(row.bytes).ok().filter(|line| line.entry().is_ok()).ok_or(Unreadable)?;
-                found.push(Found { line: readable(&line), unsigned: !row.is_signed(&glance) });
+                found.push(Found { line: line.readable().into(), unsigned: !row.is_signed(&glance) });
             }
             Ok(())
         };

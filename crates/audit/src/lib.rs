@@ -14,6 +14,7 @@ pub mod import;
 mod integrity;
 pub mod overview;
 mod period;
+mod raw;
 mod reader;
 pub mod report;
 pub mod timeline;

@@ -12,7 +12,6 @@ use crate::{
     Filter, Map, Reader,
     buckets::Buckets,
     check::{Checker, Event, Fact, Key},
-    period::from_micros,
     reader::{GO_ON, Place, Row},
 };
 
@@ -190,8 +189,8 @@ impl Reader<'_> {
                 id: entry.session_id.or(entry.invocation_id)?,
                 app: entry.app,
                 user_id: entry.user_id,
-                started: from_micros(part.first.0),
-                ended: from_micros(part.last),
+                started: Timestamp::from_micros(part.first.0),
+                ended: Timestamp::from_micros(part.last),
                 counts: part.counts,
                 findings: part.findings,
             })
@@ -206,7 +205,8 @@ fn bars(minutes: &Map<i64, Counts>) -> (i64, Vec<(Timestamp, Counts)>) {
     let mut lengths = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440, 2880].into_iter().chain(weeks);
     let length = lengths.find(|length| last / length - first / length < MAX_BARS).unwrap_or(1);
     let starts = first / length..=last / length;
-    let mut bars: Vec<_> = starts.map(|bar| (from_micros(bar * length * MINUTE), Counts::default())).collect();
+    let mut bars: Vec<_> =
+        starts.map(|bar| (Timestamp::from_micros(bar * length * MINUTE), Counts::default())).collect();
     minutes.iter().for_each(|(minute, counts)| bars[(minute / length - first / length) as usize].1.add(*counts));
     (length * 60, bars)
 }

@@ -33,16 +33,8 @@ impl Period {
 
     /// In microseconds since 1970.
     pub(crate) fn range(&self) -> std::ops::Range<i64> {
-        self.since.map_or(i64::MIN, micros)..self.until.map_or(i64::MAX, micros)
+        self.since.map_or(i64::MIN, Timestamp::micros)..self.until.map_or(i64::MAX, Timestamp::micros)
     }
-}
-
-pub(crate) fn micros(time: Timestamp) -> i64 {
-    time.instant().as_microsecond()
-}
-
-pub(crate) fn from_micros(micros: i64) -> Timestamp {
-    jiff::Timestamp::from_microsecond(micros).unwrap_or_default().into()
 }
 
 /// A date, a time, or an age such as `2h`. A date alone is the start of that day.
@@ -120,7 +112,10 @@ mod tests {
         assert_eq!(parse_end("2027-01-02"), parse_time("2027-01-03"));
         assert_eq!(parse_end("2027-01-02 08:30"), parse_time("2027-01-02 08:30"));
         for text in ["2h", "2 hours ago", "120m"] {
-            assert_eq!((micros(Timestamp::now()) - micros(parse_time(text).unwrap()) + 60_000_000) / 3_600_000_000, 2);
+            assert_eq!(
+                (Timestamp::now().micros() - parse_time(text).unwrap().micros() + 60_000_000) / 3_600_000_000,
+                2
+            );
         }
     }
 

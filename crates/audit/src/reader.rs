@@ -1,15 +1,11 @@
 //! Scans a ledger past its damaged lines, and fetches single entries again by their place.
 
-use std::{
-    fs::File,
-    ops::ControlFlow,
-    os::unix::fs::FileExt,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::{fs::File, ops::ControlFlow, os::unix::fs::FileExt, sync::Mutex};
 
 use decision_ledger::{
     Block, Error, RawLine, Result, Segment, Snapshot, StoredStream,
     format::{Entry, line::Line},
+    parallel::lock,
     scan_segments,
 };
 use memchr::{
@@ -222,7 +218,10 @@ impl<'a> Reader<'a> {
 }
 
 /// Prepares to search for `text`, looking first for the bytes of it that are rarest in a ledger, which is mostly hex.
+/// A hit may hold only the start of `text`.
 pub(crate) fn needle(text: &[u8]) -> Finder<'static> {
+    /// The search for anything longer is slower.
+    const LONGEST: usize = 32;
     struct InLedgers;
 
     impl HeuristicFrequencyRank for InLedgers {
@@ -236,12 +235,8 @@ pub(crate) fn needle(text: &[u8]) -> Finder<'static> {
         }
     }
 
-    FinderBuilder::new().build_forward_with_ranker(InLedgers, text).into_owned()
+    FinderBuilder::new().build_forward_with_ranker(InLedgers, &text[..text.len().min(LONGEST)]).into_owned()
 }
 
 /// What `consume` returns to go on.
 pub(crate) const GO_ON: Result<ControlFlow<()>> = Ok(ControlFlow::Continue(()));
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -42,7 +42,7 @@ pub fn moment(time: Timestamp) -> String {
 /// At most `width` characters, with an ellipsis where some were left out.
 pub fn cut(text: &str, width: usize) -> String {
     match text.char_indices().nth(width) {
-        Some(_) => text.chars().take(width - 1).chain(['…']).collect(),
+        Some(_) => [&text[..text.char_indices().nth(width - 1).map_or(0, |(at, _)| at)], "…"].concat(),
         None => text.into(),
     }
 }
@@ -133,9 +133,7 @@ pub fn headline(entry: &Entry) -> (&'static str, Tone, String) {
         (_, Kind::Setup) => ("SETUP", Tone::Quiet, or_erased(setup(entry))),
         (_, Kind::Gap) => ("GAP", Tone::Alarm, entry.gap.as_ref().map(gap).unwrap_or_default()),
         (_, Kind::Erasure) => {
-            let ranges = entry.erasure.iter().flat_map(|erasure| &erasure.ranges);
-            let count = ranges
-                .fold(0u64, |sum, (first, last)| sum.saturating_add(last.saturating_sub(*first)).saturating_add(1));
+            let count = entry.erasure.as_ref().map_or(0, |erasure| Runs::from(erasure.ranges.clone()).count());
             ("ERASURE", Tone::Quiet, format!("of the content of {}", counted(count, "entry", "entries")))
         }
         (_, Kind::Prune) => {

@@ -7,9 +7,9 @@ use clap::Args;
 use decision_ledger::{Snapshot, Trust, format::Timestamp, keys};
 pub use decision_ledger_audit::parse_time;
 use decision_ledger_audit::{Period, Reader, parse_end};
+use decision_ledger_sinks::{Copy, Location};
 
 use crate::{Answer, output::progress};
-use decision_ledger_sinks::{Copy, Location};
 
 #[derive(Args)]
 #[command(next_help_heading = "Shared options")]

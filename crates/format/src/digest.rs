@@ -26,9 +26,14 @@ impl Hash {
         digits
     }
 
-    pub(crate) fn from_hex(digits: &[u8]) -> Option<Self> {
-        let lower_case = digits.iter().fold(0x20, |all, digit| all & digit) != 0;
-        const_hex::decode_to_array(digits).ok().filter(|_| digits.len() == 64 && lower_case).map(Self)
+    #[inline]
+    pub(crate) fn is_hex(digits: &[u8; 64]) -> bool {
+        digits.iter().fold(true, |all, digit| all & (digit.is_ascii_digit() | (b'a'..=b'f').contains(digit)))
+    }
+
+    #[inline]
+    pub(crate) fn from_hex(digits: &[u8; 64]) -> Option<Self> {
+        const_hex::decode_to_array(digits).ok().filter(|_| Self::is_hex(digits)).map(Self)
     }
 }
 
@@ -48,7 +53,7 @@ impl FromStr for Hash {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        Self::from_hex(text.as_bytes()).ok_or("expected 64 lower-case hex digits")
+        text.as_bytes().try_into().ok().and_then(Self::from_hex).ok_or("expected 64 lower-case hex digits")
     }
 }
 

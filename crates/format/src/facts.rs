@@ -6,6 +6,11 @@ use serde_json::Value;
 
 use crate::{Hash, Untrusted};
 
+/// One of a fixed set of words.
+pub trait Word: Sized {
+    fn from_bytes(word: &[u8]) -> Option<Self>;
+}
+
 /// Defines an enum that is stored as one of a fixed set of words.
 macro_rules! words {
     ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
@@ -27,14 +32,20 @@ macro_rules! words {
             }
         }
 
+        impl $crate::Word for $name {
+            #[inline]
+            fn from_bytes(word: &[u8]) -> Option<Self> {
+                $(if word == $word.as_bytes() { return Some(Self::$variant); })+
+                None
+            }
+        }
+
         impl std::str::FromStr for $name {
             type Err = String;
 
             fn from_str(word: &str) -> Result<Self, String> {
-                match word {
-                    $($word => Ok(Self::$variant),)+
-                    _ => Err(format!("{word:?} is not one of: {}", [$($word),+].join(", "))),
-                }
+                $crate::Word::from_bytes(word.as_bytes())
+                    .ok_or_else(|| format!("{word:?} is not one of: {}", [$($word),+].join(", ")))
             }
         }
     };

@@ -38,7 +38,7 @@ impl Reader<'_> {
                 return None;
             }
             // A key with an escape has other spellings, so it is for the parser.
-            let end = self.next_special(at + 1);
+            let end = self.next_special::<1>(at + 1);
             if self.json.get(end..end + 2)? != b"\":" {
                 return None;
             }
@@ -118,7 +118,7 @@ impl Reader<'_> {
     #[inline(always)]
     fn string(&self, mut at: usize) -> Option<usize> {
         loop {
-            at = self.next_special(at);
+            at = self.next_special::<2>(at);
             if *self.json.get(at)? == b'"' {
                 return Some(at + 1);
             }
@@ -134,19 +134,28 @@ impl Reader<'_> {
     }
 
     /// The offset of the next quote, backslash, control character or byte beyond ASCII, or else of the end.
+    /// It looks at `WIDTH` times [`LANES`] bytes in each step.
     #[inline(always)]
-    fn next_special(&self, mut at: usize) -> usize {
-        while let Some(bytes) = self.json.get(at..).and_then(<[u8]>::first_chunk::<LANES>) {
-            let lanes = i8x16::from_array(bytes.map(u8::cast_signed));
-            let equals = |byte: u8| lanes.simd_eq(i8x16::splat(byte.cast_signed()));
-            // Signed, so bytes beyond ASCII are below a space too.
-            let special = (equals(b'"') | equals(b'\\') | lanes.simd_lt(i8x16::splat(0x20))).to_bitmask();
+    fn next_special<const WIDTH: usize>(&self, mut at: usize) -> usize {
+        while let Some(bytes) = self.json.get(at..at + WIDTH * LANES) {
+            let special = bytes.as_chunks().0.iter().rev().fold(0, |later, bytes| later << LANES | specials(bytes));
             if special != 0 {
                 return at + special.trailing_zeros() as usize;
             }
-            at += LANES;
+            at += WIDTH * LANES;
+        }
+        if WIDTH > 1 {
+            return self.next_special::<1>(at);
         }
         let is_special = |&byte: &u8| matches!(byte, ..0x20 | b'"' | b'\\' | 0x80..);
         self.json.iter().skip(at).position(is_special).map_or(self.json.len(), |found| at + found)
     }
+}
+
+#[inline(always)]
+fn specials(bytes: &[u8; LANES]) -> u32 {
+    let lanes = i8x16::from_array(bytes.map(u8::cast_signed));
+    let equals = |byte: u8| lanes.simd_eq(i8x16::splat(byte.cast_signed()));
+    // Signed, so bytes beyond ASCII are below a space too.
+    (equals(b'"') | equals(b'\\') | lanes.simd_lt(i8x16::splat(0x20))).to_bitmask()
 }

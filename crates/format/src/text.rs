@@ -32,7 +32,8 @@ impl Untrusted {
 
 /// Escapes whatever could start a line, move the cursor, reorder text or hide in it.
 pub fn for_terminal(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_unprintable) {
+    let is_printable_ascii = text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
+    if is_printable_ascii || !text.contains(is_unprintable) {
         return Cow::Borrowed(text);
     }
     let mut escaped = String::with_capacity(text.len() + 8);
@@ -42,6 +43,7 @@ pub fn for_terminal(text: &str) -> Cow<'_, str> {
     Cow::Owned(escaped)
 }
 
+#[inline]
 fn is_unprintable(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}'

@@ -17,6 +17,16 @@ impl Timestamp {
     pub fn instant(self) -> jiff::Timestamp {
         self.0
     }
+
+    /// Since 1970.
+    pub fn micros(self) -> i64 {
+        self.0.as_microsecond()
+    }
+
+    /// What is out of range becomes 1970.
+    pub fn from_micros(micros: i64) -> Self {
+        jiff::Timestamp::from_microsecond(micros).unwrap_or_default().into()
+    }
 }
 
 impl From<jiff::Timestamp> for Timestamp {

@@ -1,19 +1,17 @@
 //! Verification of one stream, from its lines, its checkpoints and public keys.
 
-use std::{collections::HashMap, ops::Range};
+use std::ops::Range;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Checkpoint, CheckpointError, Entry, Hash, Prune, PublicKey, SignedCheckpoint,
+    Checkpoint, CheckpointError, Hash, Permit, PublicKey, SignedCheckpoint,
     facts::words,
     line::{Content, Line},
     merkle::Tree,
 };
 
-/// `erasure` and `prune` entries count only in streams whose names end so. Readers then find them without a scan.
-pub const UPKEEP_SUFFIX: &str = "-upkeep";
 /// Past this many problems in one stream, they are only counted.
 const MAX_PROBLEMS: usize = 100;
 
@@ -82,61 +80,6 @@ impl StreamReport {
     /// Whether hashes and links hold, whoever signed.
     pub fn is_consistent(&self) -> bool {
         self.faults == self.problems.iter().filter(|problem| problem.cause == Cause::SignerNotTrusted).count() as u64
-    }
-}
-
-/// What signed `erasure` and `prune` entries permit, by stream.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Permits(HashMap<String, Permit>);
-
-/// What may be blank or gone in one stream.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Permit {
-    /// Sorted, and no two touch.
-    blank: Vec<Range<u64>>,
-    prunes: Vec<Prune>,
-}
-
-impl Permits {
-    /// Gathers the permits of entries that the caller has found signed.
-    pub fn of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Self {
-        let mut permits = HashMap::<String, Permit>::new();
-        for entry in entries {
-            if let Some(erasure) = &entry.erasure {
-                let ranges = erasure.ranges.iter().map(|&(first, last)| first..last.saturating_add(1));
-                permits.entry(erasure.stream.clone()).or_default().blank.extend(ranges);
-            }
-            if let Some(prune) = &entry.prune {
-                permits.entry(prune.stream.clone()).or_default().prunes.push(prune.clone());
-            }
-        }
-        for permit in permits.values_mut() {
-            permit.blank.sort_by_key(|range| range.start);
-            permit.blank.dedup_by(|next, kept| {
-                let touches = next.start <= kept.end;
-                kept.end = if touches { kept.end.max(next.end) } else { kept.end };
-                touches
-            });
-        }
-        Self(permits)
-    }
-
-    pub fn for_stream(&self, stream: &str) -> &Permit {
-        static NOTHING: Permit = Permit { blank: Vec::new(), prunes: Vec::new() };
-        self.0.get(stream).unwrap_or(&NOTHING)
-    }
-}
-
-impl Permit {
-    pub fn allows_blank(&self, seq: u64) -> bool {
-        self.blank.get(self.blank.partition_point(|range| range.end <= seq)).is_some_and(|range| range.contains(&seq))
-    }
-
-    /// The tree and the last leaf of the pruned entries before `first_present`. With `None`, of all that are pruned.
-    pub fn pruned_before(&self, first_present: Option<u64>) -> Option<(Tree, Hash)> {
-        let candidates = self.prunes.iter().filter(|prune| first_present.is_none_or(|seq| prune.size <= seq));
-        let prune = candidates.max_by_key(|prune| prune.size)?;
-        Some((Tree::resume(prune.size, prune.subtrees.clone())?, prune.last))
     }
 }
 

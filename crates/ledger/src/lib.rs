@@ -26,6 +26,7 @@ mod mask;
 pub mod parallel;
 mod read;
 mod record;
+pub mod table;
 pub mod upkeep;
 mod write;
 
@@ -34,6 +35,7 @@ pub use error::{Error, Result};
 pub use mask::{MASKED, Masking, RESERVED_KEY};
 pub use read::*;
 pub use record::*;
+pub use write::create_private_directories;
 
 /// Names the ledger for a program that is not told where it is.
 pub const LOCATION_VARIABLE: &str = "DECISION_LEDGER";
@@ -45,13 +47,13 @@ pub fn default_location() -> String {
     std::env::var(LOCATION_VARIABLE).ok().filter(|set| !set.is_empty()).unwrap_or_else(|| DEFAULT_DIRECTORY.into())
 }
 
+/// 32 hex digits that nobody can guess.
+pub fn random_id() -> String {
+    const_hex::encode(random::<16>())
+}
+
 fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).expect("the operating system provides random bytes");
     bytes
-}
-
-/// Locks a mutex whose data stays valid if a holder panics.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

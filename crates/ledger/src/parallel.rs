@@ -2,7 +2,12 @@
 //!
 //! Threads last for one call. A global pool would hang in a forked child, and Python servers fork.
 
-use std::{num::NonZero, ops::ControlFlow, sync::mpsc, thread};
+use std::{
+    num::NonZero,
+    ops::ControlFlow,
+    sync::{Mutex, MutexGuard, PoisonError, mpsc},
+    thread,
+};
 
 const MAX_THREADS: usize = 16;
 const RESULTS_AHEAD: usize = 4;
@@ -46,4 +51,9 @@ pub fn map<I: Sync, T: Send>(items: &[I], map: impl Fn(&I) -> T + Sync) -> Vec<T
         ControlFlow::Continue(())
     });
     results
+}
+
+/// Locks a mutex whose data stays valid if a holder panics.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -24,6 +24,22 @@ pub fn from_python<T: DeserializeOwned>(object: &Bound<'_, PyAny>) -> PyResult<T
     })
 }
 
+/// [`from_python`] with the members named in `free` set aside. They hold any JSON, which serde would build twice.
+pub fn from_python_beside<T: DeserializeOwned, const N: usize>(
+    object: &Bound<'_, PyAny>,
+    free: [&str; N],
+) -> PyResult<(T, [Option<Value>; N])> {
+    let mut aside = [const { None }; N];
+    let is_kept = |(key, member): &(Bound<'_, PyAny>, Bound<'_, PyAny>)| {
+        let key = key.cast::<PyString>().ok().and_then(|key| key.to_str().ok());
+        let at = free.iter().position(|name| Some(*name) == key);
+        at.map(|at| aside[at] = (!member.is_none()).then(|| to_json(member))).is_none()
+    };
+    let read = |dict| T::deserialize(fields(members_of(dict).filter(is_kept))).ok();
+    let known = object.cast::<PyDict>().ok().and_then(read).map_or_else(|| from_python(object), Ok)?;
+    Ok((known, aside))
+}
+
 pub fn to_python<'py>(py: Python<'py>, value: &impl Serialize) -> PyResult<Bound<'py, PyAny>> {
     json_to_python(py, &serde_json::to_value(value).map_err(|error| PyValueError::new_err(error.to_string()))?)
 }
@@ -51,6 +67,12 @@ pub fn json_to_python<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py
 /// Reads structs and strings straight from Python, and anything else through [`to_json`].
 struct Source<'py>(Bound<'py, PyAny>);
 
+fn fields<'de, 'py>(
+    members: impl Iterator<Item = (Bound<'py, PyAny>, Bound<'py, PyAny>)>,
+) -> MapDeserializer<'de, impl Iterator<Item = (Source<'py>, Source<'py>)>, Error> {
+    MapDeserializer::new(members.map(|(key, member)| (Source(key), Source(member))))
+}
+
 impl<'de> IntoDeserializer<'de, Error> for Source<'_> {
     type Deserializer = Self;
 
@@ -71,6 +93,9 @@ impl<'de> de::Deserializer<'de> for Source<'_> {
 
     /// Applications have ids that are numbers or UUIDs.
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if let Ok(text) = self.0.cast::<PyString>() {
+            return visitor.visit_str(&text.to_string_lossy());
+        }
         match to_json(&self.0) {
             Value::Number(number) => visitor.visit_string(number.to_string()),
             other => other.deserialize_string(visitor),
@@ -97,7 +122,7 @@ impl<'de> de::Deserializer<'de> for Source<'_> {
             let kind = self.0.get_type().name().map(|name| name.to_string()).unwrap_or_default();
             return Err(de::Error::invalid_type(de::Unexpected::Other(&kind), &"a dict"));
         };
-        visitor.visit_map(MapDeserializer::new(members_of(dict).map(|(key, member)| (Source(key), Source(member)))))
+        visitor.visit_map(fields(members_of(dict)))
     }
 
     fn deserialize_enum<V: Visitor<'de>>(

@@ -20,7 +20,7 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
-        background::Pending,
+        background::{Bell, Pending},
         errors::LedgerError,
         mapping::Mapping,
         reading::{default_location, read_entries, read_findings, read_timeline, verify},
@@ -38,7 +38,13 @@ mod _native {
 
     #[pyfunction]
     fn new_attempt_id() -> String {
-        decision_ledger::new_attempt_id()
+        decision_ledger::random_id()
+    }
+
+    #[pyfunction]
+    fn safety_block(finish_reason: Option<&str>, error_code: Option<&str>) -> Option<(&'static str, String)> {
+        let (stage, reason) = decision_ledger_audit::import::safety_block(finish_reason, error_code)?;
+        Some((stage.as_str(), reason.into()))
     }
 
     #[pyfunction]

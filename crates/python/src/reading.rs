@@ -115,15 +115,8 @@ pub fn verify<'py>(
         }
         let trust = Trust { keys: keys::trusted(&keys)?, against: witnessed };
         let verification = decision_ledger::verify(reader.snapshot, &trust, |_| true, |_| {})?;
-        Ok(json!({
-            "passed": verification.passed(),
-            "streams": verification.streams.len(),
-            "entries": verification.total(|stream| stream.entries),
-            "unsigned": verification.total(|stream| stream.unsigned),
-            "erased": verification.total(|stream| stream.erased),
-            "pruned": verification.total(|stream| stream.pruned),
-            "streams_without_outside_checkpoint": verification.total(|stream| u64::from(stream.witnessed == 0)),
-            "problems": verification.problems().collect::<Vec<_>>(),
-        }))
+        let mut answer = json!(verification.summary());
+        answer["problems"] = json!(verification.problems().collect::<Vec<_>>());
+        Ok(answer)
     })
 }

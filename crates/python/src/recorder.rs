@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use decision_ledger::{
     Error, Observed,
-    format::{Decision, Entry},
+    format::{Decision, Entry, Status},
 };
 use decision_ledger_sinks::Location;
 use pyo3::{exceptions::PyValueError, prelude::*, types::PyString};
+use serde::Deserialize;
+use serde_json::Value;
 
 use crate::{
-    background::Pending,
-    convert::{from_python, to_python},
+    background::{Bell, Pending},
+    convert::{from_python, from_python_beside, to_python},
     errors, logging,
     sinks::{Named, Readable, close_in_background},
     values::to_json,
@@ -56,6 +58,21 @@ impl Receipt {
     }
 }
 
+impl Receipt {
+    fn of(py: Python<'_>, appended: decision_ledger::Result<decision_ledger::Receipt>) -> PyResult<Self> {
+        finish(py, appended.map(|receipt| Self(Arc::new(receipt))))
+    }
+}
+
+/// How a call ended.
+#[derive(Deserialize)]
+struct Ending {
+    status: Status,
+    error: Option<String>,
+    replaced_by: Option<String>,
+    native: Option<Value>,
+}
+
 fn finish<T>(py: Python<'_>, result: decision_ledger::Result<T>) -> PyResult<T> {
     logging::pass_on(py);
     result.map_err(errors::to_python)
@@ -87,54 +104,49 @@ impl Recorder {
         self.0.is_delivering()
     }
 
-    /// Signs in the background, and waits there for the sink that holds the record. A failure is logged.
-    fn start_securing(&self) -> PyResult<Pending> {
+    /// Signs, and waits for the sink that holds the record. A failure is logged.
+    fn secure(&self, py: Python<'_>) {
+        let _ = py.detach(|| secure(&self.0));
+        logging::pass_on(py);
+    }
+
+    fn start_securing(&self, bell: &Bell) -> PyResult<Pending> {
         let recorder = self.0.clone();
-        Pending::start(1, move |_| {
-            recorder.secure().inspect_err(|error| log::error!("a run's last entries are not stored yet: {error}"))
-        })
+        Pending::start(bell, 1, move |_| secure(&recorder))
     }
 
     #[pyo3(signature = (entry, observed=None))]
     fn append(&self, entry: &Bound<'_, PyAny>, observed: Option<&Bound<'_, PyAny>>) -> PyResult<Receipt> {
-        self.append_entry(entry.py(), from_python(entry)?, observed)
+        Receipt::of(entry.py(), self.0.append(read_entry(entry)?, read_observed(observed)?))
     }
 
+    /// A call that must wait anyway lets go of the GIL for all of its work, so that many callers use every core.
     #[pyo3(signature = (entry, observed=None))]
     fn record(&self, entry: &Bound<'_, PyAny>, observed: Option<&Bound<'_, PyAny>>) -> PyResult<Receipt> {
-        let receipt = self.append(entry, observed)?;
-        if receipt.must_wait() {
-            finish(entry.py(), entry.py().detach(|| self.0.settle(&receipt.0)))?;
-        }
-        Ok(receipt)
+        let (py, entry, observed) = (entry.py(), read_entry(entry)?, read_observed(observed)?);
+        let waits = self.0.waits_for(&entry);
+        let record = || self.0.record(entry, observed);
+        Receipt::of(py, if waits { py.detach(record) } else { record() })
     }
 
-    /// Closes the call of `receipt`. `fields` holds `status`, and may hold `error`, `replaced_by` and `native`.
-    #[pyo3(signature = (receipt, fields, observed=None))]
-    fn outcome(
-        &self,
-        receipt: &Receipt,
-        fields: &Bound<'_, PyAny>,
-        observed: Option<&Bound<'_, PyAny>>,
-    ) -> PyResult<Receipt> {
-        let Entry { status, error, replaced_by, native, .. } = from_python(fields)?;
-        let status = status.filter(|_| receipt.is_call());
-        let status =
-            status.ok_or_else(|| PyValueError::new_err("an outcome needs a status, and a `tool_call` to close"))?;
-        self.append_entry(
-            fields.py(),
-            Entry { error, replaced_by, native, ..receipt.0.entry.outcome(status) },
-            observed,
-        )
+    /// Closes the call of `receipt`.
+    fn outcome(&self, receipt: &Receipt, ending: &Bound<'_, PyAny>, result: &Bound<'_, PyAny>) -> PyResult<Receipt> {
+        if !receipt.is_call() {
+            return Err(PyValueError::new_err("an outcome needs a `tool_call` to close"));
+        }
+        let Ending { status, error, replaced_by, native } = from_python(ending)?;
+        let entry = Entry { error, replaced_by, native, ..receipt.0.entry.outcome(status) };
+        let observed = Observed { result: (!result.is_none()).then(|| to_json(result)), ..Observed::default() };
+        Receipt::of(ending.py(), self.0.append(entry, observed))
     }
 
     /// Waits for each receipt in the background. `None` stands for opening the stream.
-    fn start_waiting(&self, receipts: Vec<Option<PyRef<'_, Receipt>>>) -> PyResult<Pending> {
+    fn start_waiting(&self, receipts: Vec<Option<PyRef<'_, Receipt>>>, bell: &Bell) -> PyResult<Pending> {
         let receipts: Vec<_> = receipts.into_iter().map(|receipt| Some(receipt?.0.clone())).collect();
-        let recorder = self.0.clone();
-        Pending::start(receipts.len(), move |index| match &receipts[index] {
-            Some(receipt) => recorder.wait(receipt),
-            None => recorder.open(),
+        let opener = receipts.iter().any(Option::is_none).then(|| self.0.clone());
+        Pending::start(bell, receipts.len(), move |index| match &receipts[index] {
+            Some(receipt) => receipt.wait(),
+            None => opener.iter().try_for_each(|recorder| recorder.open()),
         })
     }
 
@@ -199,9 +211,18 @@ impl Drop for Recorder {
     }
 }
 
-impl Recorder {
-    fn append_entry(&self, py: Python<'_>, entry: Entry, observed: Option<&Bound<'_, PyAny>>) -> PyResult<Receipt> {
-        let observed: Observed = observed.map(from_python).transpose()?.unwrap_or_default();
-        finish(py, self.0.append(entry, observed)).map(|receipt| Receipt(Arc::new(receipt)))
-    }
+fn read_entry(entry: &Bound<'_, PyAny>) -> PyResult<Entry> {
+    let (mut entry, free): (Entry, _) = from_python_beside(entry, ["args", "proposed_args"])?;
+    [entry.args, entry.proposed_args] = free;
+    Ok(entry)
+}
+
+fn read_observed(observed: Option<&Bound<'_, PyAny>>) -> PyResult<Observed> {
+    let Some(observed) = observed else { return Ok(Observed::default()) };
+    let (known, [handed_args, result]) = from_python_beside(observed, ["handed_args", "result"])?;
+    Ok(Observed { handed_args, result, ..known })
+}
+
+fn secure(recorder: &decision_ledger::Recorder) -> decision_ledger::Result<()> {
+    recorder.secure().inspect_err(|error| log::error!("a run's last entries are not stored yet: {error}"))
 }

@@ -2,11 +2,11 @@
 
 use std::{
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     thread::{self, JoinHandle},
 };
 
-use decision_ledger::{Error, Recorder, Result, format::SignedCheckpoint};
+use decision_ledger::{Error, Recorder, Result, format::SignedCheckpoint, parallel::lock};
 use decision_ledger_sinks::{Destination, Failure, FailureKind, Location, Receiver};
 use pyo3::{create_exception, exceptions::PyException, prelude::*};
 
@@ -97,7 +97,7 @@ impl Readable {
 static CLOSING: Mutex<Vec<(u32, JoinHandle<()>)>> = Mutex::new(Vec::new());
 
 fn take_closing() -> Vec<(u32, JoinHandle<()>)> {
-    let all = std::mem::take(&mut *CLOSING.lock().unwrap_or_else(PoisonError::into_inner));
+    let all = std::mem::take(&mut *lock(&CLOSING));
     let (own, inherited): (Vec<_>, Vec<_>) = all.into_iter().partition(|(process, _)| *process == std::process::id());
     std::mem::forget(inherited);
     own
@@ -110,7 +110,7 @@ pub fn close_in_background(recorder: Arc<Recorder>) {
     let mut closing = take_closing();
     closing.retain(|(_, thread)| !thread.is_finished());
     closing.extend(thread::Builder::new().spawn(close).map(|thread| (std::process::id(), thread)));
-    CLOSING.lock().unwrap_or_else(PoisonError::into_inner).extend(closing);
+    lock(&CLOSING).extend(closing);
 }
 
 #[pyfunction]

@@ -36,7 +36,9 @@ pub fn to_json(object: &Bound<'_, PyAny>) -> Value {
 
 /// Taken all at once, because converting a member can run Python code, and another thread may then change the dict.
 pub fn members_of<'py>(dict: &Bound<'py, PyDict>) -> impl Iterator<Item = (Bound<'py, PyAny>, Bound<'py, PyAny>)> {
-    dict.iter().collect::<Vec<_>>().into_iter()
+    let mut members = Vec::with_capacity(dict.len());
+    dict.iter().for_each(|member| members.push(member));
+    members.into_iter()
 }
 
 struct Walk {

@@ -34,11 +34,6 @@ pub use doctor::{Step, examine};
 pub use follow::{Registered, SPOOL_VARIABLE, Shipment, Shipper, recorder, spools_of};
 pub use store::{Copy, Pulled, Selection, checkpoints, pull};
 
-/// Locks a mutex whose data stays valid if a holder panics.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
 /// Turns an I/O error into a failure that names the file.
 fn at(path: &std::path::Path) -> impl FnOnce(std::io::Error) -> Failure + '_ {
     move |error| {
@@ -53,8 +48,7 @@ fn short_hash(text: &str) -> String {
 }
 
 fn create_private_directory(path: &std::path::Path) -> Result<(), Failure> {
-    use std::os::unix::fs::DirBuilderExt;
-    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(at(path))
+    decision_ledger::create_private_directories(path).map_err(at(path))
 }
 
 /// Opens for reading and writing, and creates the file for its owner only.

@@ -2,78 +2,47 @@
 
 use std::sync::LazyLock;
 
-use decision_ledger::format::{
-    Decision, Entry, Kind, Status,
-    line::{Line, LineError},
+use decision_ledger::{
+    format::{
+        Decision, Entry, Kind, Status,
+        line::{Line, LineError},
+    },
+    table::{self, Column, Type},
 };
 use decision_ledger_services::{Cell, CellType};
 
-/// Where in a line a column's value comes from, which decides whether it outlives erasure.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Part {
-    Head,
-    Content,
-    /// The head if it is machine-made, and otherwise the content.
-    Either,
-}
-
-pub(crate) struct Column {
-    pub(crate) name: &'static str,
-    pub(crate) cell_type: CellType,
-    pub(crate) part: Part,
-    read: fn(&Entry) -> Option<Cell>,
-}
-
-/// PostgreSQL's text cannot hold a NUL. The line has it as an escape.
-fn text(value: impl ToString) -> Cell {
-    let text = value.to_string();
-    Cell::Text(if text.contains('\0') { text.replace('\0', "\u{fffd}") } else { text })
-}
-
-macro_rules! columns {
-    ($($name:ident: $cell_type:ident, $part:ident, $read:expr;)+) => {
-        &[$(Column { name: stringify!($name), cell_type: CellType::$cell_type, part: Part::$part, read: $read }),+]
-    };
-}
-
-/// Every column but `line`, which comes last.
-pub(crate) const COLUMNS: &[Column] = columns! {
-    stream: Text, Head, |e| Some(text(&e.stream));
-    seq: Integer, Head, |e| Some(Cell::Number(e.seq.try_into().ok()?));
-    timestamp: Time, Head, |e| Some(Cell::Number(e.timestamp?.instant().as_microsecond()));
-    kind: Text, Head, |e| Some(text(e.kind));
-    decision: Text, Head, |e| e.decision.map(text);
-    status: Text, Head, |e| e.status.map(text);
-    framework: Text, Head, |e| e.framework.as_ref().map(text);
-    session_id: Text, Content, |e| e.session_id.as_ref().map(text);
-    user_id: Text, Content, |e| e.user_id.as_ref().map(text);
-    app: Text, Content, |e| e.app.as_ref().map(text);
-    agent: Text, Content, |e| e.agent.as_ref().map(text);
-    invocation_id: Text, Either, |e| e.invocation_id.as_ref().map(text);
-    step: Integer, Head, |e| Some(Cell::Number(e.step?.into()));
-    tool: Text, Either, |e| e.tool.as_ref().map(text);
-    call_id: Text, Content, |e| e.call_id.as_ref().map(text);
-    attempt_id: Text, Either, |e| e.attempt_id.as_ref().map(text);
-    parent_attempt_id: Text, Either, |e| e.parent_attempt_id.as_ref().map(text);
-    confirmation_id: Text, Either, |e| e.confirmation_id.as_ref().map(text);
-    trace_id: Text, Either, |e| e.trace_id.as_ref().map(text);
-    span_id: Text, Either, |e| e.span_id.as_ref().map(text);
-    evidence: Text, Head, |e| e.evidence.map(text);
-    policy_source: Text, Head, |e| Some(text(e.policy.as_ref()?.source));
-    policy_rule: Text, Head, |e| e.policy.as_ref()?.rule.as_ref().map(text);
-    policy_outcome: Text, Head, |e| e.policy.as_ref()?.outcome.map(text);
-    policy_by: Text, Head, |e| e.policy.as_ref()?.by.as_ref().map(text);
-    policy_basis: Text, Head, |e| e.policy.as_ref()?.basis.map(text);
-    authority_mode: Text, Content, |e| Some(text(e.authority.as_ref()?.mode));
-    principal: Text, Content, |e| e.authority.as_ref()?.principal.as_ref().map(text);
-    resolution: Text, Content, |e| e.confirmation.as_ref()?.resolution.map(text);
-    approver: Text, Content, |e| e.confirmation.as_ref()?.approver.as_ref().map(text);
-    args_digest: Text, Content, |e| e.args_digest.map(text);
-};
+/// Every column but `line`, which comes last. Free text is left to the line, so that it is stored once.
+pub(crate) static COLUMNS: LazyLock<Vec<&Column>> = LazyLock::new(|| {
+    #[rustfmt::skip]
+    let names = [
+        "stream", "seq", "timestamp", "kind", "decision", "status", "framework", "session_id", "user_id", "app",
+        "agent", "invocation_id", "step", "tool", "call_id", "attempt_id", "parent_attempt_id", "confirmation_id",
+        "trace_id", "span_id", "evidence", "policy_source", "policy_rule", "policy_outcome", "policy_by",
+        "policy_basis", "authority_mode", "principal", "resolution", "approver", "args_digest",
+    ];
+    names.map(|name| table::COLUMNS.iter().find(|column| column.name == name).expect("it is a column")).into()
+});
 
 pub(crate) static ENTRY_TABLE: LazyLock<Vec<(&str, CellType)>> = LazyLock::new(|| {
-    COLUMNS.iter().map(|column| (column.name, column.cell_type)).chain([("line", CellType::Text)]).collect()
+    let cell_type = |column: &Column| match column.of_type {
+        Type::Name | Type::Text => CellType::Text,
+        Type::Integer | Type::Flag => CellType::Integer,
+        Type::Time => CellType::Time,
+    };
+    COLUMNS.iter().map(|column| (column.name, cell_type(column))).chain([("line", CellType::Text)]).collect()
 });
+
+fn cell(column: &Column, entry: &Entry) -> Cell {
+    match (column.read)(entry) {
+        None => Cell::Null,
+        // PostgreSQL's text cannot hold a NUL. The line has it as an escape.
+        Some(table::Cell::Text(text)) if text.contains('\0') => Cell::Text(text.replace('\0', "\u{fffd}")),
+        Some(table::Cell::Text(text)) => Cell::Text(text.into()),
+        Some(table::Cell::Integer(number)) => Cell::Number(number),
+        Some(table::Cell::Time(time)) => Cell::Number(time.micros()),
+        Some(table::Cell::Flag(flag)) => Cell::Number(flag.into()),
+    }
+}
 
 /// How much an entry calls for attention in a log.
 #[derive(Clone, Copy)]
@@ -92,13 +61,10 @@ pub(crate) struct Row {
 }
 
 impl Row {
-    /// Content that is partly erased is left out whole.
     pub(crate) fn of(line: &Line<'_>, with_content: bool) -> Result<Self, LineError> {
-        let bytes = if with_content && !line.is_erased() { line.bytes().to_vec() } else { line.without_content() };
-        let entry = Line::split(&bytes)?.entry()?;
-        let mut cells = Vec::with_capacity(COLUMNS.len() + 1);
-        cells.extend(COLUMNS.iter().map(|column| (column.read)(&entry).unwrap_or(Cell::Null)));
-        cells.push(Cell::Text(String::from_utf8(bytes).map_err(|error| error.utf8_error())?));
+        let text = shown(line, with_content)?;
+        let entry: Entry = serde_json::from_str(&text)?;
+        let cells = COLUMNS.iter().map(|column| cell(column, &entry)).chain([Cell::Text(text)]).collect();
         let severity = match (entry.kind, entry.decision, entry.status) {
             (Kind::Gap, ..) => Severity::Error,
             (_, Some(Decision::ToolRefused | Decision::ContentRefused), _) | (.., Some(Status::Raised)) => {
@@ -108,6 +74,14 @@ impl Row {
             _ => Severity::Info,
         };
         Ok(Self { seq: line.seq, severity, cells })
+    }
+
+    /// For a sink that takes only lines. Every other cell is null, which saves building the entry.
+    pub(crate) fn of_line_alone(line: &Line<'_>, with_content: bool) -> Result<Self, LineError> {
+        let text = shown(line, with_content)?;
+        Line::split(text.as_bytes())?.check_json()?;
+        let cells = COLUMNS.iter().map(|_| Cell::Null).chain([Cell::Text(text)]).collect();
+        Ok(Self { seq: line.seq, severity: Severity::Info, cells })
     }
 
     /// The cells that are not null, with their columns.
@@ -121,7 +95,7 @@ impl Row {
     }
 
     pub(crate) fn stream(&self) -> &str {
-        self.text("stream").unwrap_or_default()
+        Line::split(self.line().as_bytes()).map_or("", |line| line.stream)
     }
 
     pub(crate) fn line(&self) -> &str {
@@ -142,6 +116,12 @@ impl Row {
         let words = [self.text("decision").or(self.text("kind")), self.text("tool"), self.text("status")];
         decision_ledger::format::for_terminal(&words.into_iter().flatten().collect::<Vec<_>>().join(" ")).into()
     }
+}
+
+/// Content that is partly erased is left out whole.
+fn shown(line: &Line<'_>, with_content: bool) -> Result<String, LineError> {
+    let bytes = if with_content { line.readable().into_owned() } else { line.without_content() };
+    Ok(String::from_utf8(bytes).map_err(|error| error.utf8_error())?)
 }
 
 pub(crate) fn cells_of(rows: &[Row]) -> Vec<&[Cell]> {

@@ -14,12 +14,6 @@ BASH_REFUSALS = {
     adk.REJECTED: "rejected",
 }
 
-# Why a model's provider withheld a reply, or refused a prompt.
-SAFETY_REASONS = {
-    *("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "JAILBREAK"),
-    *("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION", "ESCALATION"),
-}
-
 
 def is_known(plugin: Any) -> bool:
     return not KNOWN.isdisjoint(adk.lineage(plugin.__class__))
@@ -86,13 +80,3 @@ def explain_tool(tool: Any, answer: Any) -> Declaration | None:
         next((rule for words, rule in BASH_REFUSALS.items() if str(error).startswith(words)), None) if error else None
     )
     return {"rule": rule, "revision": None, "outcome": "deny"} if rule else None
-
-
-def safety_block(response: Any) -> tuple[str, str] | None:
-    """The stage and the reason, if the model's provider blocked this."""
-    finish, code = (getattr(word, "value", word) for word in (response.finish_reason, response.error_code))
-    if finish in SAFETY_REASONS:
-        return "model_output", finish
-    if finish is None and (code in SAFETY_REASONS or code == "OTHER"):
-        return "model_input", code
-    return None

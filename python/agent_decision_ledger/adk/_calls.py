@@ -10,13 +10,14 @@ from typing import Any
 from google.adk.tools.base_tool import BaseTool
 from opentelemetry import trace
 
+from .._adapter import Fields, code_of, describe
 from .._declare import Declaration
 from .._native import LedgerError, new_attempt_id
+from .._values import same, snapshot
 from . import _confirmations, _credentials, _history
 from . import _internals as adk
-from ._guards import Ruling, code_of, describe
-from ._run import Attempt, Fields, Parent, Run, Stored, close
-from ._values import same, snapshot
+from ._guards import Ruling
+from ._run import Attempt, Parent, Run, Stored, close
 
 ATTEMPT_ATTRIBUTE = "decision_ledger.attempt_id"
 

@@ -5,13 +5,13 @@ from typing import Any
 
 from google.adk.tools.tool_confirmation import ToolConfirmation
 
-from .._adapter import await_approver
+from .._adapter import Fields, await_approver
 from .._native import confirmation_id
 from . import _history, _setup
 from . import _internals as adk
 from ._history import Key
 from ._replies import words_in
-from ._run import Attempt, Fields, Run, paused
+from ._run import Attempt, Run, paused
 
 
 def link(run: Run, session: Any, key: Key) -> Fields:

@@ -6,10 +6,9 @@ from typing import Any
 
 from google.adk.auth import AuthConfig
 
+from .._adapter import Fields
 from . import _history
 from . import _internals as adk
-
-Facts = dict[str, Any]
 
 _AUTHENTICATING = frozenset(
     {
@@ -96,7 +95,7 @@ def _header_secrets(headers: Any) -> list[str]:
     return [value.rpartition(" ")[2] for value in values if value]
 
 
-def _from_scheme(scheme: Any, raw: Any, used: Any) -> Facts | None:
+def _from_scheme(scheme: Any, raw: Any, used: Any) -> Fields | None:
     if scheme is None:
         return None
     if adk.is_a(scheme, "CustomAuthScheme"):
@@ -127,7 +126,7 @@ def _from_scheme(scheme: Any, raw: Any, used: Any) -> Facts | None:
     return _from_oauth(scheme, raw.oauth2, used)
 
 
-def _from_oauth(scheme: Any, client: Any, used: Any) -> Facts:
+def _from_oauth(scheme: Any, client: Any, used: Any) -> Fields:
     flows = getattr(scheme, "flows", None)
     own_flow = flows and flows.clientCredentials
     user_flow = flows and (flows.authorizationCode or flows.implicit or flows.password)
@@ -153,7 +152,7 @@ def _from_oauth(scheme: Any, client: Any, used: Any) -> Facts:
     }
 
 
-def _from_google(config: Any, used: Any) -> Facts:
+def _from_google(config: Any, used: Any) -> Fields:
     if config.external_access_token_key:
         return {"kind": "session_token", "scheme": "oauth2_token", "account": config.external_access_token_key}
     fixed = config.credentials
@@ -185,7 +184,7 @@ def _from_google(config: Any, used: Any) -> Facts:
     }
 
 
-def _with_mcp_connection(tool: Any, declared: Facts | None, secrets: list[str]) -> Facts | None:
+def _with_mcp_connection(tool: Any, declared: Fields | None, secrets: list[str]) -> Fields | None:
     connection = getattr(getattr(tool, adk.MCP_SESSIONS), adk.MCP_CONNECTION)
     headers = _header_secrets(getattr(connection, "headers", None))
     variables = _header_secrets(getattr(getattr(connection, "server_params", connection), "env", None))

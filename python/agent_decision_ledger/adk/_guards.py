@@ -4,10 +4,9 @@ import functools
 import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from types import CodeType
 from typing import Any, Literal
 
-from .._adapter import location
+from .._adapter import code_of, describe, location
 from .._declare import Declaration, declarations
 from . import _builtin_guards
 
@@ -96,27 +95,11 @@ def _complete(ruling: Ruling, guard: Any, declared: list[Declaration], error: Ex
         ruling.declared = declared[-1]
 
 
-def describe(error: BaseException) -> str:
-    try:
-        return f"{type(error).__name__}: {error}"
-    except Exception:
-        return type(error).__name__
-
-
 def callback_name(callback: Any) -> str:
     while isinstance(callback, functools.partial):
         callback = callback.func
     name: str = getattr(callback, "__qualname__", None) or type(callback).__qualname__
     return name.rpartition("<locals>.")[2]
-
-
-def code_of(function: Any) -> CodeType | None:
-    """The code that the application wrote, behind any partial, decorator or callable object."""
-    while isinstance(function, functools.partial):
-        function = function.func
-    if not inspect.isroutine(function) and not hasattr(function, "__wrapped__"):
-        function = getattr(type(function), "__call__", None)  # noqa: B004
-    return getattr(inspect.unwrap(function), "__code__", None)
 
 
 def _raised_at(error: Exception, function: Any) -> tuple[str, int] | None:

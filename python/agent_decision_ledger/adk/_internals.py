@@ -5,17 +5,16 @@ once, and lists the limit in its `setup` entries.
 """
 
 import functools
-import logging
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, ParamSpec, TypeVar
 
 from google.adk import __version__ as version
 
+from .._adapter import logger
+
 P = ParamSpec("P")
 T = TypeVar("T")
-
-logger = logging.getLogger("agent_decision_ledger")
 
 VERSION: str = version
 IS_ADK_1 = version.startswith("1.")

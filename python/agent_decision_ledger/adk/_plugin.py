@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any, Unpack
 
-from .._adapter import Approver, ApproverOption
+from .._adapter import ApproverOption, checked_approver
 from .._exit import flush_quietly
 from .._ledger import Health, Ledger, Sink
 from .._options import LedgerOptions
@@ -36,10 +36,8 @@ class DecisionLedgerPlugin(Subscriber):
         approver: ApproverOption = None,
         **options: Unpack[LedgerOptions],
     ) -> None:
-        if not (approver is None or isinstance(approver, str | Approver) or callable(approver)):
-            raise ValueError("approver must be a function of the invocation context, or a name")
         super().__init__(name)
-        self.ledger, self.approver = Ledger(sink, **options), approver
+        self.ledger, self.approver = Ledger(sink, **options), checked_approver(approver)
         _taps.install()
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ._values import same, snapshot
+from .._values import same, snapshot
 
 
 def parts_of(message: Any) -> list[Any]:

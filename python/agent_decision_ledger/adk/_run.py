@@ -14,7 +14,7 @@ from typing import Any
 from google.adk.plugins.base_plugin import BasePlugin
 from opentelemetry import trace
 
-from .._adapter import ApproverOption
+from .._adapter import ApproverOption, Fields
 from .._ledger import Ledger
 from .._native import Receipt
 from . import _credentials, _history, _setup
@@ -23,7 +23,6 @@ from ._guards import Ruling
 from ._history import Key
 from ._replies import Turn, parts_of
 
-Fields = dict[str, Any]
 Stored = list[tuple[Ledger, Receipt]]
 
 MAX_RUNS_PER_SESSION = 32
@@ -276,4 +275,4 @@ class Run:
 def close(stored: Stored, outcome: Fields, result: Any = None) -> None:
     for ledger, receipt in stored:
         if receipt.is_call:
-            ledger._recorder.outcome(receipt, outcome, {"result": result})
+            ledger._recorder.outcome(receipt, outcome, result)

@@ -12,14 +12,13 @@ from contextvars import ContextVar
 from typing import Any
 
 from google.adk.agents import BaseAgent, LlmAgent
-from google.adk.agents.callback_context import CallbackContext
 from google.adk.plugins.plugin_manager import PluginManager
 from google.adk.runners import Runner
 
+from .._adapter import logger
 from .._native import LedgerError
-from . import _builtin_guards
+from . import _builtin_guards, _fetched_credentials
 from . import _internals as adk
-from ._credentials import secrets_in
 from ._guards import Ruling, watch
 from ._hooks import HOOKS, BeforeTool, Hook
 from ._run import SUBSCRIBER_TYPES, Run, Subscriber
@@ -47,35 +46,7 @@ def install() -> None:
         else:
             adk.note_limit(adk.CALLBACKS_UNSEEN)
     adk.wrap(Runner, "__init__", _root_tap)
-    for name, tap in (("get_auth_response", _answer_tap), ("load_credential", _store_tap)):
-        if not adk.wrap(CallbackContext, name, tap):
-            adk.note_limit(f"cannot mask a credential that a tool gets from {name}")
-
-
-def _answer_tap(original: Any) -> Any:
-    def get_auth_response(context: Any, auth_config: Any) -> Any:
-        return _concealed(context, auth_config, original(context, auth_config))
-
-    return get_auth_response
-
-
-def _store_tap(original: Any) -> Any:
-    async def load_credential(context: Any, auth_config: Any) -> Any:
-        return _concealed(context, auth_config, await original(context, auth_config))
-
-    return load_credential
-
-
-def _concealed(context: Any, config: Any, credential: Any) -> Any:
-    """A plain function fetches its credential itself, so no configuration shows it."""
-    _conceal(context, [*secrets_in(getattr(config, "raw_auth_credential", None)), *secrets_in(credential)])
-    return credential
-
-
-@adk.shielded("cannot mask a credential that a tool fetches itself")
-def _conceal(context: Any, secrets: list[str]) -> None:
-    if run := Run.find(context.session, context.invocation_id):
-        run.conceal(secrets)
+    _fetched_credentials.install()
 
 
 def _root_tap(original: Any) -> Any:
@@ -147,7 +118,7 @@ def _survive(error: Exception) -> bool:
     """A surprise in what ADK passes must not fail the agent. Only a refusal to go on unrecorded does."""
     if isinstance(error, LedgerError):
         return False
-    adk.logger.debug("the decision ledger failed to observe a hook", exc_info=error)
+    logger.debug("the decision ledger failed to observe a hook", exc_info=error)
     adk.note_limit(f"failed to observe a hook, and may have missed a decision ({type(error).__name__})")
     return True
 

@@ -1,6 +1,5 @@
 """The calls that a model proposed, read from a graph's messages. Any host reads the same ids and steps from them."""
 
-import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +9,7 @@ from langgraph.types import Command
 
 from .._adapter import Fields
 from .._native import confirmation_id as derived_id
+from .._values import snapshot
 
 
 @dataclass(eq=False)
@@ -86,11 +86,3 @@ def calls_of(reply: AIMessage, history: list[BaseMessage], session_id: str) -> t
         fields = {**shared, "step": step, "call_id": call["id"], "proposed_args": args}
         calls.append(Call(str(call["id"]), call["name"], args, fields, reply.id))
     return calls, asked
-
-
-def snapshot(args: Any) -> Any:
-    """Guards edit arguments in place."""
-    try:
-        return copy.deepcopy(args)
-    except Exception:
-        return args

@@ -7,10 +7,11 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Interrupt
 
-from .._adapter import ApproverOption, Fields, Reporter, name_approver
+from .._adapter import ApproverOption, Fields, Reporter, describe, name_approver
 from .._declare import Declaration
 from .._native import LedgerError, Receipt, new_attempt_id
-from ._calls import Call, calls_of, last_reply, messages_in, sent_calls, snapshot
+from .._values import snapshot
+from ._calls import Call, calls_of, last_reply, messages_in, sent_calls
 from ._checkpoint import Waiting, is_raised_in
 from ._interrupts import Request, answer_to, requests_in, split
 from ._runs import Graph, Node, Run, Tool
@@ -142,7 +143,7 @@ class Decisions:
         if is_guard and isinstance(error, Exception) and not isinstance(error, GraphBubbleUp | LedgerError):
             calls = node.unhandled()
             for call in calls:
-                entry = call.entry(decision="tool_refused", policy=_guard(node, "observed"), answer=_described(error))
+                entry = call.entry(decision="tool_refused", policy=_guard(node, "observed"), answer=describe(error))
                 observed = {"declared": _declared_for(node, len(calls)), "invented_tool": True}
                 self._record(node.graph.fields | entry, after_the_fact=True, **observed)
 
@@ -196,8 +197,8 @@ class Decisions:
         elif not isinstance(error, Exception):
             outcome(tool.receipt, "cancelled")
         else:
-            self._note_denial(tool, _described(error))
-            outcome(tool.receipt, "not_started" if _is_about_arguments(error) else "raised", error=_described(error))
+            self._note_denial(tool, describe(error))
+            outcome(tool.receipt, "not_started" if _is_about_arguments(error) else "raised", error=describe(error))
 
     def _note_denial(self, tool: Tool, answer: Any) -> None:
         if denials := [declared for declared in tool.declarations if declared["outcome"] == "deny"]:
@@ -248,7 +249,3 @@ def _is_about_arguments(error: Exception) -> bool:
     """Whether LangChain raised it on parsing this tool's arguments, before any of the tool's own code."""
     frames = [frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)]
     return frames[1:2] == ["_to_args_and_kwargs"]
-
-
-def _described(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}"

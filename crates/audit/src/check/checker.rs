@@ -8,7 +8,7 @@ use decision_ledger::{
 };
 
 use super::{Fact, FindingKind, Key, Lead, approvals, setups::Setups};
-use crate::{Map, Reader, buckets::Buckets, period::micros, reader::Place};
+use crate::{Map, Reader, buckets::Buckets, reader::Place};
 
 /// Past so many, calls that wait for their outcome go to the buckets, and old refusals and requests are forgotten.
 const MAX_REMEMBERED: usize = 50_000;
@@ -71,7 +71,7 @@ pub(crate) struct Checker<'a, F> {
 
 impl<'a, F: FnMut(Event<'_>) -> Result<()>> Checker<'a, F> {
     pub(crate) fn new(reader: &'a Reader<'a>, grace: Duration, visit: F) -> Self {
-        let now = micros(Timestamp::now());
+        let now = Timestamp::now().micros();
         let young = if grace.is_zero() { i64::MAX } else { now - grace.as_micros() as i64 };
         let context = Context { reader, visit, now, young, may_grow: Map::default(), has_unlinked: false };
         let (open, strays, approvals, asked, refused, setups) = Default::default();
@@ -91,7 +91,6 @@ impl<'a, F: FnMut(Event<'_>) -> Result<()>> Checker<'a, F> {
         self.note_retry(&fact)?;
         match self.open.get_mut(&fact.attempt) {
             Some(proposal) if proposal.kind == Kind::Proposal => drop(self.open.remove(&fact.attempt)),
-
             Some(call) if fact.is(Decision::ToolRefused) => {
                 call.was_declined = true;
                 return Ok(());

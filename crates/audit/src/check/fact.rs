@@ -3,10 +3,12 @@
 use std::hash::{BuildHasher, Hasher};
 
 use decision_ledger::format::{Decision, Kind, Resolution, Source, Status};
+use postcard::fixint::le as fixed;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    glance::{Glance, Raw},
+    glance::Glance,
+    raw::Raw,
     reader::{Place, Row, Unreadable},
     words::implied_resolution,
 };
@@ -14,6 +16,7 @@ use crate::{
 /// The hash of an id or a name. It is 0 where there is none.
 pub(crate) type Key = u64;
 
+/// Keys are spilled at their full width, which is shorter and quicker for a hash.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Fact {
     pub(crate) place: Place,
@@ -35,17 +38,26 @@ pub(crate) struct Fact {
     pub(crate) status: Option<Status>,
     /// Of a call whose tool was entered and says that it did not act.
     pub(crate) was_declined: bool,
+    #[serde(with = "fixed")]
     pub(crate) session: Key,
+    #[serde(with = "fixed")]
     pub(crate) invocation: Key,
+    #[serde(with = "fixed")]
     pub(crate) tool: Key,
+    #[serde(with = "fixed")]
     pub(crate) attempt: Key,
+    #[serde(with = "fixed")]
     pub(crate) approval: Key,
     /// Of the invocation and the step.
+    #[serde(with = "fixed")]
     pub(crate) call: Key,
     /// Of the tool and the invocation, or else the session. Of a setup, its id.
+    #[serde(with = "fixed")]
     pub(crate) subject: Key,
     /// Only where approval is concerned, like the approver.
+    #[serde(with = "fixed")]
     pub(crate) args_digest: Key,
+    #[serde(with = "fixed")]
     pub(crate) approver: Key,
 }
 

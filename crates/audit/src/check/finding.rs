@@ -9,7 +9,6 @@ use serde::Serialize;
 use super::{Fact, Key};
 use crate::{
     Reader,
-    period::from_micros,
     reader::Place,
     timeline::{changers, unapproved_changes},
     words::{self, name, names},
@@ -106,7 +105,7 @@ impl Lead {
         Ok(Finding {
             finding: self.kind,
             fails: self.kind.fails(),
-            timestamp: from_micros(self.time),
+            timestamp: Timestamp::from_micros(self.time),
             message: message.unwrap_or_else(|| self.kind.meaning().into()),
             session_id: last(|entry| &entry.session_id),
             tool: last(|entry| &entry.tool),

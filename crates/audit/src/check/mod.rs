@@ -16,7 +16,6 @@ pub use finding::{Finding, FindingKind};
 
 use crate::{
     Period, Reader,
-    period::micros,
     reader::{GO_ON, Row},
 };
 
@@ -124,7 +123,7 @@ impl Reader<'_> {
         checker.finish()?;
         if self.damage().lines > 0 {
             kinds.insert(FindingKind::UnreadableLines, 1);
-            visit(Lead { time: micros(Timestamp::now()), ..Lead::new(FindingKind::UnreadableLines, []) })?;
+            visit(Lead { time: Timestamp::now().micros(), ..Lead::new(FindingKind::UnreadableLines, []) })?;
         }
         Ok(Totals { kinds, ..totals })
     }

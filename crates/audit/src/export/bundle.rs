@@ -5,11 +5,10 @@ use std::io::{self, Write};
 use decision_ledger::{
     Error, StoredStream, Trust,
     format::{
-        Hash, VERSION,
+        Hash, Permits, VERSION,
         bundle::Record,
         line::{Content, Line},
         merkle::{Cover, Tree},
-        verify::Permits,
     },
     permits,
 };

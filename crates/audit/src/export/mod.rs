@@ -77,7 +77,7 @@ impl Export<'_> {
             Format::Csv => {
                 // Without this mark, Excel reads the file in a legacy encoding.
                 let mut header = "\u{feff}".into();
-                csv_row(columns::COLUMNS.iter().map(|column| column.name), &mut header);
+                csv_row(columns::columns().map(|(name, _)| name), &mut header);
                 lines(csv, header)
             }
             Format::Parquet => parquet::write(self, reader, out),
@@ -87,7 +87,7 @@ impl Export<'_> {
 
     /// The line as it may leave.
     fn shown<'l>(&self, line: &Line<'l>) -> Cow<'l, [u8]> {
-        if self.withhold_content || line.is_erased() { line.without_content().into() } else { line.bytes().into() }
+        if self.withhold_content { line.without_content().into() } else { line.readable() }
     }
 
     /// Calls `render` with each chosen entry, on every core, and `write` with what each block gave, in order.
@@ -137,5 +137,5 @@ fn jsonl(out: &mut Vec<u8>, chosen: &Chosen<'_>) {
 }
 
 fn csv(out: &mut Vec<u8>, chosen: &Chosen<'_>) {
-    csv_row(columns::COLUMNS.iter().map(|column| column.read(chosen).map_or("".into(), columns::Cell::into_text)), out);
+    csv_row(columns::cells(chosen).map(columns::text), out);
 }

@@ -2,7 +2,6 @@
 
 use decision_ledger::format::{Decision, Entry, Kind, Policy, PolicyOutcome, Source, Status, for_terminal};
 use serde::Serialize;
-use serde_json::{Value, json, value::RawValue};
 
 use super::Chosen;
 
@@ -14,77 +13,88 @@ const OTHER_ACTIVITY: u32 = 99;
 /// A member of one of OCSF's enums: its id and its caption.
 type Word = (u8, &'static str);
 
-#[derive(Serialize)]
-struct Event<'a> {
-    #[serde(flatten)]
-    mapped: Value,
-    unmapped: Unmapped<'a>,
-}
-
-/// The whole entry, where the model's words stay beside their label.
-#[derive(Serialize)]
-struct Unmapped<'a> {
-    unsigned: bool,
-    entry: &'a RawValue,
-}
-
 pub(super) fn write_event(out: &mut Vec<u8>, chosen: &Chosen<'_>) {
-    let entry = serde_json::from_str(chosen.line).expect("it was parsed when it was chosen");
-    let event = Event { mapped: mapped(&chosen.entry), unmapped: Unmapped { unsigned: chosen.unsigned, entry } };
-    serde_json::to_writer(&mut *out, &event).expect("an event is JSON");
-    out.push(b'\n');
-}
-
-fn mapped(entry: &Entry) -> Value {
+    let entry = &chosen.entry;
     let activity = entry.decision.map_or(entry.kind.as_str(), Decision::as_str);
     let summary = [Some(activity), entry.tool.as_deref(), entry.status.map(Status::as_str)];
-    let ((action_id, action), (disposition_id, disposition)) = (action(entry).unzip(), disposition(entry).unzip());
-    let ((status_id, status), (severity_id, severity)) = (status(entry).unzip(), severity(entry));
-    let decided = entry.policy.as_ref().filter(|policy| has_decided(policy));
-    let mut event = json!({
-        "time": entry.timestamp.map_or(0, |time| time.instant().as_millisecond()),
-        "category_uid": API_ACTIVITY / 1000, "category_name": "Application Activity",
-        "class_uid": API_ACTIVITY, "class_name": "API Activity",
-        "activity_id": OTHER_ACTIVITY, "activity_name": activity,
-        "type_uid": API_ACTIVITY * 100 + OTHER_ACTIVITY,
-        "message": for_terminal(&summary.into_iter().flatten().collect::<Vec<_>>().join(" ")),
-        "severity_id": severity_id, "severity": severity,
-        "action_id": action_id, "action": action,
-        "disposition_id": disposition_id, "disposition": disposition,
-        "status_id": status_id, "status": status, "status_code": entry.status,
-        "metadata": {
-            "version": VERSION,
-            "profiles": ["security_control", "trace"],
-            "product": {"name": "agent-decision-ledger", "version": env!("CARGO_PKG_VERSION")},
-            "uid": format!("{}/{}", entry.stream, entry.seq),
-            "log_name": entry.stream,
-            "sequence": entry.seq,
-            "correlation_uid": entry.invocation_id,
-        },
-        "actor": {
-            "app_name": entry.app.as_deref().or(entry.framework.as_deref()).unwrap_or("unknown"),
-            "user": {"uid": entry.user_id},
-            "session": {"uid": entry.session_id},
-        },
-        "src_endpoint": {"instance_uid": entry.stream, "svc_name": entry.agent},
-        "api": {"operation": entry.tool.as_deref().unwrap_or(activity), "request": {"uid": entry.attempt_id}},
-        "policy": decided.map(|policy| {
-            json!({"type": policy.source, "name": policy.by, "uid": policy.rule, "version": policy.revision})
-        }),
-        "trace": {"uid": entry.trace_id},
+    let mut event = Object::new(out);
+    event.put("time", entry.timestamp.map_or(0, |time| time.instant().as_millisecond()));
+    event.put("category_uid", API_ACTIVITY / 1000).put("category_name", "Application Activity");
+    event.put("class_uid", API_ACTIVITY).put("class_name", "API Activity");
+    event.put("activity_id", OTHER_ACTIVITY).put("activity_name", activity);
+    event.put("type_uid", API_ACTIVITY * 100 + OTHER_ACTIVITY);
+    event.put("message", for_terminal(&summary.into_iter().flatten().collect::<Vec<_>>().join(" ")));
+    for (id_name, name, word) in [
+        ("severity_id", "severity", Some(severity(entry))),
+        ("action_id", "action", action(entry)),
+        ("disposition_id", "disposition", disposition(entry)),
+        ("status_id", "status", status(entry)),
+    ] {
+        let (id, caption) = word.unzip();
+        event.put(id_name, id).put(name, caption);
+    }
+    event.put("status_code", entry.status);
+    event.nest("metadata", |metadata| {
+        metadata.put("version", VERSION).put("profiles", ["security_control", "trace"]);
+        metadata
+            .nest("product", |it| it.put("name", "agent-decision-ledger").put("version", env!("CARGO_PKG_VERSION")));
+        metadata.put("uid", format_args!("{}/{}", entry.stream, entry.seq)).put("log_name", &entry.stream);
+        metadata.put("sequence", entry.seq).put("correlation_uid", &entry.invocation_id)
     });
-    drop_absent(&mut event);
-    event
+    event.nest("actor", |actor| {
+        actor.put("app_name", entry.app.as_deref().or(entry.framework.as_deref()).unwrap_or("unknown"));
+        actor.nest("user", |it| it.put("uid", &entry.user_id)).nest("session", |it| it.put("uid", &entry.session_id))
+    });
+    event.nest("src_endpoint", |it| it.put("instance_uid", &entry.stream).put("svc_name", &entry.agent));
+    event.nest("api", |api| {
+        api.put("operation", entry.tool.as_deref().unwrap_or(activity));
+        api.nest("request", |it| it.put("uid", &entry.attempt_id))
+    });
+    if let Some(Policy { source, by, rule, revision, .. }) = entry.policy.as_ref().filter(|policy| has_decided(policy))
+    {
+        event.nest("policy", |it| it.put("type", source).put("name", by).put("uid", rule).put("version", revision));
+    }
+    event.nest("trace", |it| it.put("uid", &entry.trace_id));
+    // The whole entry, where the model's words stay beside their label.
+    event.nest("unmapped", |it| it.put("unsigned", chosen.unsigned).put_json("entry", chosen.line));
+    out.extend_from_slice(b"}\n");
 }
 
-/// OCSF has no null, and most of its objects may not be empty. Returns whether anything is left.
-fn drop_absent(value: &mut Value) -> bool {
-    match value {
-        Value::Object(members) => {
-            members.retain(|_, member| drop_absent(member));
-            !members.is_empty()
+/// A JSON object that is being written. OCSF has no null and few empty objects, so both are left out.
+struct Object<'a> {
+    out: &'a mut Vec<u8>,
+}
+
+impl<'a> Object<'a> {
+    fn new(out: &'a mut Vec<u8>) -> Self {
+        out.push(b'{');
+        Self { out }
+    }
+
+    fn put(&mut self, name: &str, value: impl Serialize) -> &mut Self {
+        self.member(name, |it| serde_json::to_writer(&mut *it.out, &value).expect("an entry's fields are JSON"))
+    }
+
+    fn put_json(&mut self, name: &str, json: &str) -> &mut Self {
+        self.member(name, |it| it.out.extend_from_slice(json.as_bytes()))
+    }
+
+    fn nest(&mut self, name: &str, fill: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
+        self.member(name, |it| {
+            it.out.push(b'{');
+            fill(it).out.push(b'}');
+        })
+    }
+
+    fn member(&mut self, name: &str, write_value: impl FnOnce(&mut Self)) -> &mut Self {
+        let (start, before) = (self.out.len(), if self.out.ends_with(b"{") { "\"" } else { ",\"" });
+        [before, name, "\":"].into_iter().for_each(|part| self.out.extend_from_slice(part.as_bytes()));
+        let value = self.out.len();
+        write_value(self);
+        if matches!(&self.out[value..], b"null" | b"{}") {
+            self.out.truncate(start);
         }
-        other => !other.is_null(),
+        self
     }
 }
 

@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use decision_ledger::table::{Cell, Type};
 use parquet::{
     basic::Compression,
     data_type::{BoolType, ByteArray, ByteArrayType, Int64Type},
@@ -16,17 +17,15 @@ use parquet::{
     schema::parser::parse_message_type,
 };
 
-use super::{
-    Chosen, Export, ExportError, Exported,
-    columns::{COLUMNS, Cell, Column, Kind, LINE},
-};
+use super::{Chosen, Export, ExportError, Exported, columns};
 use crate::Reader;
 
 /// About how much memory the rows of one group take.
 const GROUP_BYTES: usize = 48 << 20;
 
-fn columns() -> impl Iterator<Item = &'static Column> {
-    COLUMNS.iter().chain([&LINE])
+/// The exact line comes last, for the fields that have no column. It is too long for a spreadsheet.
+fn columns() -> impl Iterator<Item = (&'static str, Type)> {
+    columns::columns().chain([("line", Type::Text)])
 }
 
 /// The rows of one block, by column.
@@ -44,13 +43,14 @@ struct Values {
 
 impl Rows {
     fn push(&mut self, chosen: &Chosen<'_>) {
-        self.0.resize_with(COLUMNS.len() + 1, Values::default);
-        for (column, values) in columns().zip(&mut self.0) {
-            let cell = column.read(chosen);
+        if self.0.is_empty() {
+            self.0.extend(columns().map(|_| Values::default()));
+        }
+        for (cell, values) in columns::cells(chosen).chain([Some(Cell::Text(chosen.line.into()))]).zip(&mut self.0) {
             values.present.push(cell.is_some().into());
             values.numbers.extend(cell.map(|cell| match cell {
                 Cell::Integer(number) => number,
-                Cell::Time(time) => time.instant().as_microsecond(),
+                Cell::Time(time) => time.micros(),
                 Cell::Flag(flag) => flag.into(),
                 Cell::Text(text) => {
                     values.text.extend_from_slice(text.as_bytes());
@@ -68,15 +68,15 @@ impl Rows {
 }
 
 impl Values {
-    fn write(self, kind: Kind, column: &mut SerializedColumnWriter<'_>) -> Result<usize> {
+    fn write(self, of_type: Type, column: &mut SerializedColumnWriter<'_>) -> Result<usize> {
         let present = Some(&self.present[..]);
-        match kind {
-            Kind::Integer | Kind::Time => column.typed::<Int64Type>().write_batch(&self.numbers, present, None),
-            Kind::Flag => {
+        match of_type {
+            Type::Integer | Type::Time => column.typed::<Int64Type>().write_batch(&self.numbers, present, None),
+            Type::Flag => {
                 let flags: Vec<_> = self.numbers.iter().map(|&number| number != 0).collect();
                 column.typed::<BoolType>().write_batch(&flags, present, None)
             }
-            Kind::Name | Kind::Text => {
+            Type::Name | Type::Text => {
                 let (text, ends) = (ByteArray::from(self.text), self.numbers.iter().map(|&end| end as usize));
                 let starts = [0].into_iter().chain(ends.clone());
                 let texts: Vec<_> = starts.zip(ends).map(|(start, end)| text.slice(start, end - start)).collect();
@@ -94,17 +94,17 @@ fn begin() -> Result<SerializedFileWriter<Vec<u8>>> {
         .set_statistics_enabled(EnabledStatistics::None)
         .set_offset_index_disabled(true);
     let mut schema = String::new();
-    for Column { name, kind, .. } in columns() {
-        let (physical, logical) = match kind {
-            Kind::Name | Kind::Text => ("BINARY", "(STRING)"),
-            Kind::Integer => ("INT64", ""),
-            Kind::Time => ("INT64", "(TIMESTAMP(MICROS,true))"),
-            Kind::Flag => ("BOOLEAN", ""),
+    for (name, of_type) in columns() {
+        let (physical, logical) = match of_type {
+            Type::Name | Type::Text => ("BINARY", "(STRING)"),
+            Type::Integer => ("INT64", ""),
+            Type::Time => ("INT64", "(TIMESTAMP(MICROS,true))"),
+            Type::Flag => ("BOOLEAN", ""),
         };
         schema += &format!("OPTIONAL {physical} {name} {logical};");
-        properties = match kind {
-            Kind::Name => properties.set_column_dictionary_enabled((*name).into(), true),
-            Kind::Time => properties.set_column_statistics_enabled((*name).into(), EnabledStatistics::Chunk),
+        properties = match of_type {
+            Type::Name => properties.set_column_dictionary_enabled(name.into(), true),
+            Type::Time => properties.set_column_statistics_enabled(name.into(), EnabledStatistics::Chunk),
             _ => properties,
         };
     }
@@ -117,10 +117,10 @@ fn write_group(file: &mut SerializedFileWriter<Vec<u8>>, mut blocks: Vec<Rows>) 
         return Ok(());
     }
     let mut group = file.next_row_group()?;
-    for (index, Column { kind, .. }) in columns().enumerate() {
+    for (index, (_, of_type)) in columns().enumerate() {
         let mut column = group.next_column()?.expect("the schema was made from these columns");
         for rows in &mut blocks {
-            std::mem::take(&mut rows.0[index]).write(*kind, &mut column)?;
+            std::mem::take(&mut rows.0[index]).write(of_type, &mut column)?;
         }
         column.close()?;
     }

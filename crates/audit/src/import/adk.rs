@@ -14,16 +14,19 @@ use super::{Mapping, Report, derived_id, items, policy, present, text, time, unk
 const ASKS_FOR_APPROVAL: &str = "adk_request_confirmation";
 /// Calls that ADK itself makes, to ask the client for something.
 const OWN_PREFIX: &str = "adk_request_";
-const SAFETY_BLOCKS: [&str; 8] = [
-    "SAFETY",
-    "BLOCKLIST",
-    "PROHIBITED_CONTENT",
-    "SPII",
-    "IMAGE_SAFETY",
-    "IMAGE_PROHIBITED_CONTENT",
-    "MODEL_ARMOR",
-    "JAILBREAK",
+/// Why a model's provider withholds a reply, or refuses a prompt.
+#[rustfmt::skip]
+const SAFETY_REASONS: &[&str] = &[
+    "SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "JAILBREAK", "IMAGE_SAFETY",
+    "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION", "ESCALATION",
 ];
+
+/// The stage and the reason, if a reply's `finish_reason` and `error_code` say that the model's provider blocked it.
+pub fn safety_block<'a>(finish_reason: Option<&'a str>, error_code: Option<&'a str>) -> Option<(Stage, &'a str)> {
+    let is_block = |reason: &&str| SAFETY_REASONS.contains(reason) || (finish_reason.is_none() && *reason == "OTHER");
+    let reason = finish_reason.into_iter().chain(error_code).find(is_block)?;
+    Some((if finish_reason.is_some() { Stage::ModelOutput } else { Stage::ModelInput }, reason))
+}
 
 #[derive(Default)]
 pub(super) struct Adk {
@@ -100,11 +103,11 @@ impl Adk {
                 self.respond(&context, &event_id, event, response, out);
             }
         }
-        if let Some(code) = field(event, "error_code").as_str().filter(|code| SAFETY_BLOCKS.contains(code)) {
-            let finished = field(event, "finish_reason").is_string();
+        let [finish_reason, error_code] = ["finish_reason", "error_code"].map(|name| field(event, name).as_str());
+        if let Some((stage, code)) = safety_block(finish_reason, error_code) {
             let entry = Entry {
                 decision: Some(Decision::ContentRefused),
-                stage: Some(if finished { Stage::ModelOutput } else { Stage::ModelInput }),
+                stage: Some(stage),
                 policy: Some(Policy { rule: Some(code.into()), ..policy(Source::Model, Basis::Observed) }),
                 answer: present(field(event, "error_message")),
                 ..context

@@ -14,6 +14,7 @@ use decision_ledger::{
 use serde_json::Value;
 
 pub use self::{
+    adk::safety_block,
     bedrock::Bedrock,
     claude::Claude,
     records::{Input, MAX_INPUT_BYTES, Unreadable},

@@ -2,14 +2,13 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    fs::{DirBuilder, File},
+    fs::File,
     ops::ControlFlow,
-    os::unix::fs::DirBuilderExt,
     path::Path,
 };
 
 use decision_ledger::{
-    Block, Durability, Error, Options, Recorder, Result, Snapshot,
+    Block, Durability, Error, Options, Recorder, Result, Snapshot, create_private_directories,
     format::{Decision, Entry, Kind},
     scan,
 };
@@ -147,7 +146,7 @@ fn value_of<'a>(key: &Finder<'_>, line: &'a [u8]) -> Option<&'a str> {
 
 fn lock(directory: &Path) -> Result<File> {
     let locked = || {
-        DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+        create_private_directories(directory)?;
         File::open(directory).and_then(|file| file.lock().map(|()| file))
     };
     locked().map_err(|error| Error::Storage(format!("cannot use {}: {error}", directory.display())))

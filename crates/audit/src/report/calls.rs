@@ -8,7 +8,8 @@ use super::{Cell, Report, Scope};
 use crate::{
     Map,
     check::{Event, Fact, FindingKind, Key},
-    glance::{Glance, Raw},
+    glance::Glance,
+    raw::Raw,
     reader::{Place, Row},
     words::cut,
 };

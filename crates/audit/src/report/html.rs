@@ -3,7 +3,7 @@
 use std::io;
 
 use decision_ledger::format::for_terminal;
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Markup, PreEscaped, Render, html};
 
 use super::{Cell, Report, Table, TableName, calls};
 use crate::words::{self, moment, name, names, number};
@@ -101,7 +101,7 @@ fn summary(table: &Table) -> Markup {
                 } } }
                 tbody { @for row in &table.rows { tr.alarm[row.get(1) == Some(&Cell::Text("finding".into()))] {
                     @for (cell, is_number) in row.iter().zip(&numbers) {
-                        td.number[*is_number].time[matches!(cell, Cell::Time(_))] { (shown(cell).unwrap_or("–".into())) }
+                        td.number[*is_number].time[matches!(cell, Cell::Time(_))] { @if *cell == Cell::Empty { "–" } @else { (cell) } }
                     }
                 } } }
             }
@@ -109,30 +109,53 @@ fn summary(table: &Table) -> Markup {
     }
 }
 
-fn shown(cell: &Cell<'_>) -> Option<String> {
-    Some(match cell {
-        Cell::Empty => return None,
-        Cell::Text(text) => for_terminal(text).into(),
-        Cell::Count(count) => number(*count),
-        Cell::Seconds(seconds) => words::duration(*seconds),
-        Cell::Share(share) => format!("{:.1}%", share * 100.0),
-        Cell::Time(time) => moment(*time),
-    })
+/// An empty cell shows nothing.
+impl Render for Cell<'_> {
+    fn render_to(&self, out: &mut String) {
+        let is_plain = |byte: u8| matches!(byte, b' '..=b'~') & !matches!(byte, b'&' | b'<' | b'>' | b'"');
+        match self {
+            Self::Empty => {}
+            // Escaping goes byte by byte, and most text needs none.
+            Self::Text(text) if text.bytes().fold(true, |all, byte| all & is_plain(byte)) => out.push_str(text),
+            Self::Text(text) => for_terminal(text).render_to(out),
+            Self::Count(count) => number(*count).render_to(out),
+            Self::Seconds(seconds) => words::duration(*seconds).render_to(out),
+            Self::Share(share) => format!("{:.1}%", share * 100.0).render_to(out),
+            Self::Time(time) => moment(*time).render_to(out),
+        }
+    }
 }
 
+/// A line in small print, unless its cell is empty.
+struct Below<'a>(&'static str, &'a Cell<'a>);
+
+impl Render for Below<'_> {
+    fn render_to(&self, out: &mut String) {
+        if *self.1 != Cell::Empty {
+            out.extend(["<small>", self.0]);
+            self.1.render_to(out);
+            out.push_str("</small>");
+        }
+    }
+}
+
+/// `row` is as in [`calls::COLUMNS`].
 fn call(row: &[Cell<'_>]) -> Markup {
-    let cell = |column: &str| shown(&row[calls::COLUMNS.iter().position(|name| *name == column)?]);
-    let words = |column: &str| cell(column).map(|word| word.replace('_', " "));
-    let below = |prefix: &str, column: &str| html! { @if let Some(text) = cell(column) { small { (prefix) (text) } } };
-    let time = cell("time").unwrap_or_default().replace('T', " ").chars().take(19).collect::<String>();
+    #[rustfmt::skip]
+    let [
+        time, session, user, _agent, tool, result, authority, principal, guard, rule, approval, approver, wait, findings,
+        arguments, _attempt, _stream, _seq, signed,
+    ]: &[_; calls::COLUMNS.len()] = row.try_into().expect("it is a row of calls");
+    let (time, words) = (time.plain(), |cell: &Cell<'_>| cell.plain().replace('_', " "));
+    let [day, clock] = [0..10, 11..19].map(|part| time.get(part).unwrap_or_default());
     html! {
-        tr.alarm[cell("findings").is_some()] {
-            td.time { (time) @if cell("signed").as_deref() == Some("no") { small { "unsigned" } } }
-            td { (cell("session").unwrap_or_default()) (below("", "user")) }
-            td { b { (cell("tool").unwrap_or_default()) } @if let Some(json) = cell("arguments") { small { code { (json) } } } }
-            td { (words("result").unwrap_or_default()) (below("by ", "guard")) (below("rule ", "rule")) (below("", "findings")) }
-            td { (cell("authority").unwrap_or_default()) (below("", "principal")) }
-            td { (words("approval").unwrap_or("–".into())) (below("by ", "approver")) (below("after ", "wait_seconds")) }
+        tr.alarm[*findings != Cell::Empty] {
+            td.time { (day) " " (clock) @if signed.plain() == "no" { small { "unsigned" } } }
+            td { (session) (Below("", user)) }
+            td { b { (tool) } @if *arguments != Cell::Empty { small { code { (arguments) } } } }
+            td { (words(result)) (Below("by ", guard)) (Below("rule ", rule)) (Below("", findings)) }
+            td { (authority) (Below("", principal)) }
+            td { @if *approval == Cell::Empty { "–" } @else { (words(approval)) } (Below("by ", approver)) (Below("after ", wait)) }
         }
     }
 }

@@ -104,9 +104,7 @@ impl Reader<'_> {
         let span = whole.span().filter(|_| scope.session.is_some()).unwrap_or(scope.period.clone());
         for lead in gaps {
             let gap = self.entry(lead.places[0])?.and_then(|entry| entry.gap);
-            if gap.is_some_and(|gap| {
-                crate::period::micros(gap.from) < span.end && crate::period::micros(gap.to) >= span.start
-            }) {
+            if gap.is_some_and(|gap| gap.from.micros() < span.end && gap.to.micros() >= span.start) {
                 *totals.kinds.entry(lead.kind).or_default() += 1;
                 newest.push(lead, FINDINGS_PER_KIND);
             }

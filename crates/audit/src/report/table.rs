@@ -50,7 +50,7 @@ impl<'a> Cell<'a> {
         text.map_or(Self::Empty, |text| Self::Text(text.into()))
     }
 
-    fn plain(&self) -> Cow<'_, str> {
+    pub(super) fn plain(&self) -> Cow<'_, str> {
         match self {
             Self::Empty => "".into(),
             Self::Text(text) => text.as_ref().into(),

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap, ops::Range};
 
 use decision_ledger::{
     Result,
-    format::{Decision, Entry, Kind, Resolution},
+    format::{Decision, Entry, Kind, Resolution, Timestamp},
 };
 
 use super::{Cell, Scope, Table};
@@ -12,7 +12,6 @@ use crate::{
     Map, Reader,
     check::{Fact, Finding, FindingKind, Key, pair},
     overview::Counts,
-    period::from_micros,
     reader::{Place, Row, Unreadable},
     words,
 };
@@ -147,7 +146,7 @@ impl Tally {
         let rows = self.writers.iter().map(|(&index, writer)| {
             let stream = &reader.snapshot.streams[index as usize];
             let state = if stream.is_live() { "running" } else { "not seen running" };
-            let span = [writer.span.start, writer.span.end - 1].map(|time| Cell::Time(from_micros(time)));
+            let span = [writer.span.start, writer.span.end - 1].map(|time| Cell::Time(Timestamp::from_micros(time)));
             let counts = [writer.entries, writer.unsigned, writer.erased].map(Cell::Count);
             [stream.name.clone(), state.into()]
                 .map(|text| Cell::Text(text.into()))

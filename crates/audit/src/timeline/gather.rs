@@ -10,7 +10,8 @@ use serde_json::Value;
 use crate::{
     Reader, Set,
     check::{Fact, Key},
-    glance::{Glance, Raw},
+    glance::Glance,
+    raw::Raw,
     reader::{GO_ON, Place, Row, needle},
     words::{name, number},
 };

@@ -3,7 +3,6 @@
 mod account;
 mod arguments;
 mod gather;
-
 mod step;
 
 use std::collections::BTreeSet;
@@ -19,7 +18,6 @@ use decision_ledger::{
     },
 };
 pub use gather::Subject;
-
 use serde::Serialize;
 pub use step::{Event, FirstSeen, State, Step};
 
@@ -27,7 +25,6 @@ use crate::{
     Damage, Integrity, Map, Period, Reader, Set,
     check::{self, Checker, Fact, Finding, Lead, key_of},
     integrity,
-    period::{from_micros, micros},
     reader::Place,
 };
 
@@ -121,8 +118,8 @@ impl Reader<'_> {
             apps: distinct(|entry| &entry.app),
             users: distinct(|entry| &entry.user_id),
             streams: events().map(|event| self.stream(event.fact.place).name.clone()).collect(),
-            started: from_micros(started),
-            ended: from_micros(ended),
+            started: Timestamp::from_micros(started),
+            ended: Timestamp::from_micros(ended),
             integrity: examined.judge(self, &options.trust, options.verify)?,
             gaps,
             setups: setups.into_iter().map(|(_, entry)| entry).collect(),
@@ -170,7 +167,7 @@ impl Reader<'_> {
         let (mut gaps, mut setups) = (Vec::new(), Vec::new());
         for fact in housekeeping {
             if fact.kind == Kind::Gap && fact.time >= *span.start() {
-                let overlaps = |gap: &Gap| micros(gap.from) <= *span.end() && micros(gap.to) >= *span.start();
+                let overlaps = |gap: &Gap| gap.from.micros() <= *span.end() && gap.to.micros() >= *span.start();
                 gaps.extend(self.entry(fact.place)?.and_then(|entry| entry.gap).filter(overlaps));
             } else if fact.kind == Kind::Setup && cited.contains(&fact.subject) {
                 setups.extend(self.entry(fact.place)?.map(|entry| (fact.place, entry)));

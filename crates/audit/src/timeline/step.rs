@@ -11,7 +11,6 @@ use super::{Change, arguments, changers};
 use crate::{
     Map, Reader, Set,
     check::{Fact, Finding, FindingKind, Lead},
-    period::from_micros,
     reader::Place,
     words::{self, Tone},
 };
@@ -63,7 +62,7 @@ pub struct Event {
 impl Event {
     pub(super) fn new(fact: Fact, entry: Entry) -> Self {
         let (label, tone, detail) = words::headline(&entry);
-        let (timestamp, unsigned) = (from_micros(fact.time), !fact.is_signed);
+        let (timestamp, unsigned) = (Timestamp::from_micros(fact.time), !fact.is_signed);
         Self { timestamp, label, tone, detail, unsigned, first_action_after: None, entry, is_implied: false, fact }
     }
 }

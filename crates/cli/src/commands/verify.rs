@@ -7,7 +7,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use decision_ledger::{
-    Trust, Verification,
+    Summary, Trust, Verification,
     format::{SignedCheckpoint, for_terminal, verify::Cause},
     verify, verify_bundle,
 };
@@ -60,7 +60,8 @@ impl Verify {
         drop(bar);
         let passed = verification.passed() && !(self.strict && verification.problems().next().is_some());
         if out.json {
-            print_json(&verification, passed, out)?;
+            verification.problems().try_for_each(|problem| out.json_line(problem))?;
+            out.json_line(&Summary { passed, ..verification.summary() })?;
         } else {
             print_problems(&verification, out)?;
             print_summary(&verification, passed, out)?;
@@ -73,14 +74,13 @@ fn check_bundle(path: &Path, trust: &Trust, out: &mut Output) -> Result<Answer> 
     let bar = progress("verifying", fs::metadata(path).map_or(0, |file| file.len()));
     let verification = verify_bundle(path, &trust.keys, |bytes| bar.inc(bytes))?;
     drop(bar);
-    let (passed, faults) = (verification.passed(), verification.total(|stream| stream.faults));
-    let (entries, blank) = (verification.total(|stream| stream.entries), verification.total(|stream| stream.erased));
+    let Summary { passed, streams, entries, faults, erased: blank, .. } = verification.summary();
     let omitted = verification.total(|stream| stream.signed.saturating_sub(stream.entries));
     if out.json {
         verification.problems().try_for_each(|problem| out.json_line(problem))?;
         out.json_line(&json!({
             "passed": passed,
-            "streams": verification.streams.len(),
+            "streams": streams,
             "entries": entries,
             "faults": faults,
             "without_content": blank,
@@ -89,7 +89,7 @@ fn check_bundle(path: &Path, trust: &Trust, out: &mut Output) -> Result<Answer> 
     } else {
         print_problems(&verification, out)?;
         let (good, bad) = (out.style(GOOD), out.style(BAD));
-        let (entries, streams) = (counted(entries, "entry", "entries"), verification.streams.len() as u64);
+        let entries = counted(entries, "entry", "entries");
         let mut summary = format!("{entries} from {}", counted(streams, "stream", "streams"));
         summary.extend((blank > 0).then(|| format!(", {blank} with content withheld or erased")));
         match faults {
@@ -117,24 +117,6 @@ fn witnessed_by(sink: &Destination) -> Result<Vec<SignedCheckpoint>> {
     Ok(checkpoints)
 }
 
-fn unwitnessed(verification: &Verification) -> u64 {
-    verification.total(|stream| u64::from(stream.witnessed == 0))
-}
-
-fn print_json(verification: &Verification, passed: bool, out: &mut Output) -> Result<()> {
-    verification.problems().try_for_each(|problem| out.json_line(problem))?;
-    Ok(out.json_line(&json!({
-        "passed": passed,
-        "streams": verification.streams.len(),
-        "entries": verification.total(|stream| stream.entries),
-        "faults": verification.total(|stream| stream.faults),
-        "unsigned": verification.total(|stream| stream.unsigned),
-        "erased": verification.total(|stream| stream.erased),
-        "pruned": verification.total(|stream| stream.pruned),
-        "streams_without_outside_checkpoint": unwitnessed(verification),
-    }))?)
-}
-
 fn print_problems(verification: &Verification, out: &mut Output) -> Result<()> {
     for stream in &verification.streams {
         for problem in &stream.problems {
@@ -155,18 +137,13 @@ fn print_problems(verification: &Verification, out: &mut Output) -> Result<()> {
 }
 
 fn print_summary(verification: &Verification, passed: bool, out: &mut Output) -> Result<()> {
-    let entries = counted(verification.total(|stream| stream.entries), "entry", "entries");
-    let streams = counted(verification.streams.len() as u64, "stream", "streams");
-    let mut summary = format!("{entries} in {streams}");
-    for (count, what) in [
-        (verification.total(|stream| stream.unsigned), "unsigned"),
-        (verification.total(|stream| stream.erased), "erased on purpose"),
-        (verification.total(|stream| stream.pruned), "more pruned on purpose"),
-    ] {
+    let Summary { streams, entries, faults, unsigned, erased, pruned, .. } = verification.summary();
+    let mut summary = format!("{} in {}", counted(entries, "entry", "entries"), counted(streams, "stream", "streams"));
+    for (count, what) in [(unsigned, "unsigned"), (erased, "erased on purpose"), (pruned, "more pruned on purpose")] {
         summary.extend((count > 0).then(|| format!(", {count} {what}")));
     }
     let (good, bad) = (out.style(GOOD), out.style(BAD));
-    match verification.total(|stream| stream.faults) {
+    match faults {
         0 if passed => writeln!(out, "{good}verified{good:#}: {summary}")?,
         0 if !verification.passed() => {
             writeln!(out, "{bad}failed{bad:#}: the ledger is empty, so there is nothing to verify")?
@@ -175,8 +152,8 @@ fn print_summary(verification: &Verification, passed: bool, out: &mut Output) ->
         faults => writeln!(out, "{bad}failed{bad:#}: {}; {summary}", counted(faults, "fault", "faults"))?,
     }
     print_help(verification, out)?;
-    let unwitnessed = counted(unwitnessed(verification), "stream", "streams");
-    if passed && verification.streams.iter().any(|stream| stream.witnessed == 0) {
+    if let (true, count @ 1..) = (passed, verification.summary().streams_without_outside_checkpoint) {
+        let unwitnessed = counted(count, "stream", "streams");
         writeln!(
             out,
             "completeness not checked for {unwitnessed}: a rollback or a deleted stream shows only with --against"

@@ -10,7 +10,7 @@ mod verification;
 use std::{io::Cursor, net::Ipv4Addr};
 
 use anyhow::{Result, anyhow};
-use decision_ledger::{Error, Trust, format::Hash};
+use decision_ledger::{Error, Trust, format::Hash, random_id};
 use decision_ledger_audit::{Reader, report};
 use maud::html;
 use page::{Address, Page};
@@ -38,9 +38,7 @@ impl<'a> Viewer<'a> {
         let server =
             Server::http((Ipv4Addr::LOCALHOST, port)).map_err(|why| anyhow!("cannot listen on port {port}: {why}"))?;
         let port = server.server_addr().to_ip().map_or(port, |address| address.port());
-        let mut random = [0; 32];
-        getrandom::fill(&mut random).map_err(|why| anyhow!("cannot make a token: {why}"))?;
-        Ok(Self { server, port, token: Hash(random).to_string()[..32].into(), shared, trust })
+        Ok(Self { server, port, token: random_id(), shared, trust })
     }
 
     pub fn url(&self) -> String {

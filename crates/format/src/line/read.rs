@@ -1,6 +1,6 @@
 //! From bytes to a line's parts, and to its entry.
 
-use std::{ops::Range, str, sync::LazyLock};
+use std::{borrow::Cow, ops::Range, str, sync::LazyLock};
 
 use memchr::memmem::Finder;
 use serde::de::IgnoredAny;
@@ -64,13 +64,13 @@ impl<'a> Line<'a> {
         let seq = rest.number(br#","seq":"#).ok_or(Layout("`seq`"))?;
         let prev = match rest.skip(br#","prev":null"#) {
             Some(()) => None,
-            None => Some(rest.hash(br#","prev":""#).ok_or(Layout("`prev`"))?),
+            None => Some(rest.digits(br#","prev":""#).and_then(Hash::from_hex).ok_or(Layout("`prev`"))?),
         };
         let timestamp = rest.text(br#","timestamp":""#).filter(|time| time.len() == 27).ok_or(Layout("`timestamp`"))?;
         let kind = rest.kind().ok_or(Layout("`kind`"))?;
         // Quotes inside strings are escaped, and no key in the head is chosen by a user, so the first match is the key.
         rest.0 = &rest.0[HEAD_END.find(rest.0).ok_or(Layout("`content_hash`"))?..];
-        rest.hash(CONTENT_HASH_KEY).ok_or(Layout("`content_hash`"))?;
+        rest.digits(CONTENT_HASH_KEY).filter(|digits| Hash::is_hex(digits)).ok_or(Layout("`content_hash`"))?;
         if !rest.0.ends_with(b"}") {
             return Err(Layout("the closing brace"));
         }
@@ -141,6 +141,11 @@ impl<'a> Line<'a> {
         [self.head(), b" }"].concat()
     }
 
+    /// The line without what an erasure left of its content.
+    pub fn readable(&self) -> Cow<'a, [u8]> {
+        if self.is_erased() { self.without_content().into() } else { self.bytes.into() }
+    }
+
     /// Checks that the line is JSON in which no key repeats, without building its entry.
     pub fn check_json(&self) -> Result<(), LineError> {
         if !self.is_erased() && plain_json::is_plain(self.bytes) {
@@ -155,8 +160,7 @@ impl<'a> Line<'a> {
     }
 
     fn with_json<T>(&self, read: impl FnOnce(&str) -> serde_json::Result<T>) -> Result<T, LineError> {
-        let head_only = self.is_erased().then(|| self.without_content());
-        Ok(read(str::from_utf8(head_only.as_deref().unwrap_or(self.bytes))?)?)
+        Ok(read(str::from_utf8(&self.readable())?)?)
     }
 }
 
@@ -197,9 +201,10 @@ impl<'a> Rest<'a> {
     }
 
     #[inline(always)]
-    fn hash(&mut self, key: &[u8]) -> Option<Hash> {
+    fn digits(&mut self, key: &[u8]) -> Option<&'a [u8; 64]> {
         self.skip(key)?;
-        let hash = Hash::from_hex(self.0.split_off(..64)?);
-        self.skip(b"\"").and(hash)
+        let digits;
+        (digits, self.0) = self.0.split_first_chunk()?;
+        self.skip(b"\"").and(Some(digits))
     }
 }

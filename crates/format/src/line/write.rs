@@ -37,9 +37,7 @@ impl Unplaced {
             recorded_at, grant_id, import_id, attestation,
         } = entry;
         let (mut head, mut content) = (Vec::with_capacity(768), Vec::with_capacity(1024));
-        content.extend_from_slice(SALT_KEY);
-        content.extend_from_slice(const_hex::Buffer::<16>::new().format(&salt).as_bytes());
-        content.push(b'"');
+        hex_member(&mut content, SALT_KEY, const_hex::Buffer::<16>::new().format(&salt));
 
         macro_rules! write {
             ($part:expr, $wanted:expr => $($field:ident),+) => {$(
@@ -94,11 +92,12 @@ impl Unplaced {
         member(out, r#"{"v":"#, &VERSION);
         member(out, r#","stream":"#, position.stream);
         member(out, r#","seq":"#, &position.seq);
-        member(out, r#","prev":"#, &position.prev);
+        match position.prev {
+            Some(prev) => hex_member(out, br#","prev":""#, prev.hex().as_str()),
+            None => member(out, r#","prev":"#, &()),
+        }
         out.extend_from_slice(&self.head);
-        out.extend_from_slice(CONTENT_HASH_KEY);
-        out.extend_from_slice(self.content_hash.hex().as_str().as_bytes());
-        out.push(b'"');
+        hex_member(out, CONTENT_HASH_KEY, self.content_hash.hex().as_str());
         let leaf = merkle::leaf_hash(&out[start..]);
         out.extend_from_slice(&self.content);
         out.extend_from_slice(b"}\n");
@@ -111,6 +110,11 @@ fn member(out: &mut Vec<u8>, key: &str, value: &(impl Serialize + ?Sized)) {
     serde_json::to_writer(out, value).expect("every field of an entry is JSON");
 }
 
+/// `key` ends with the value's opening quote.
+fn hex_member(out: &mut Vec<u8>, key: &[u8], digits: &str) {
+    [key, digits.as_bytes(), b"\""].into_iter().for_each(|part| out.extend_from_slice(part));
+}
+
 /// Whether an id looks machine-made: a UUID or a long hex number, perhaps after a short prefix such as `e-`.
 /// Any other id may have been chosen by a client and may name a person, so it is content.
 fn is_generated(id: &str) -> bool {
@@ -118,5 +122,7 @@ fn is_generated(id: &str) -> bool {
         Some((prefix, rest)) if prefix.len() <= 3 && prefix.bytes().all(|byte| byte.is_ascii_lowercase()) => rest,
         _ => id,
     };
-    (16..=64).contains(&digits.len()) && digits.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f' | b'-'))
+    // Without branches, which random digits would mispredict.
+    let is_allowed = |byte: u8| byte.is_ascii_digit() | (b'a'..=b'f').contains(&byte) | (byte == b'-');
+    (16..=64).contains(&digits.len()) && digits.bytes().fold(true, |all, byte| all & is_allowed(byte))
 }

@@ -254,7 +254,10 @@ impl Pass<'_> {
 
 fn find_exact<'a>(text: &str, secrets: impl IntoIterator<Item = &'a String>, found: &mut Vec<Range<usize>>) {
     for secret in secrets.into_iter().filter(|secret| (MIN_SECRET_BYTES..=text.len()).contains(&secret.len())) {
-        found.extend(memchr::memmem::find_iter(text.as_bytes(), secret).map(|at| at..at + secret.len()));
+        // Preparing a search for every place costs more than seeing that there is none.
+        if text.contains(secret) {
+            found.extend(text.match_indices(secret).map(|(at, _)| at..at + secret.len()));
+        }
     }
 }
 

@@ -1,10 +1,10 @@
 //! Secrets that can be told by their looks. Every search takes time in proportion to the text.
+//!
+//! Patterns are compiled on first use without a lock, which a forked child could inherit held.
 
-use std::{
-    ops::Range,
-    sync::{LazyLock, OnceLock},
-};
+use std::ops::Range;
 
+use once_cell::race::OnceBox;
 use regex::bytes::{Regex, RegexBuilder};
 use regex_automata::{Input, MatchKind, PatternSet, meta, nfa::thompson::WhichCaptures, util::syntax};
 
@@ -49,43 +49,48 @@ const ASSIGNED: &str = concat!(
 
 /// ASCII classes keep the automata small and fast. Matches still end between characters, as every class that admits
 /// one non-ASCII byte admits them all and repeats.
-fn ascii(pattern: &str) -> Regex {
-    RegexBuilder::new(pattern).unicode(false).build().expect("a built-in pattern is valid")
+fn ascii(compiled: &'static OnceBox<Regex>, pattern: &str) -> &'static Regex {
+    compiled.get_or_init(|| RegexBuilder::new(pattern).unicode(false).build().expect("the pattern is valid").into())
 }
 
 /// Every shape, and last the assignment. Their first letters are so common that skipping ahead to them only slows it.
-static SUSPECTS: LazyLock<meta::Regex> = LazyLock::new(|| {
-    let patterns: Vec<_> = SHAPES.iter().chain([&SECRET_ASSIGNMENT]).collect();
-    let search = meta::Config::new().auto_prefilter(false).match_kind(MatchKind::All).utf8_empty(false);
-    let syntax = syntax::Config::new().unicode(false).utf8(false);
-    let built =
-        meta::Builder::new().configure(search.which_captures(WhichCaptures::None)).syntax(syntax).build_many(&patterns);
-    built.expect("the built-in patterns are valid")
-});
+fn suspects() -> &'static meta::Regex {
+    static COMPILED: OnceBox<meta::Regex> = OnceBox::new();
+    COMPILED.get_or_init(|| {
+        let patterns: Vec<_> = SHAPES.iter().chain([&SECRET_ASSIGNMENT]).collect();
+        let search = meta::Config::new().auto_prefilter(false).match_kind(MatchKind::All).utf8_empty(false);
+        let syntax = syntax::Config::new().unicode(false).utf8(false);
+        let built = meta::Builder::new()
+            .configure(search.which_captures(WhichCaptures::None))
+            .syntax(syntax)
+            .build_many(&patterns);
+        built.expect("the patterns are valid").into()
+    })
+}
 
 /// Whether [`find_shapes`] or [`find_assignments`] could find anything under the built-in names.
 pub(crate) fn is_suspect(text: &str) -> bool {
     // Most keys and many values are one short word, which no shape fits.
     let is_word = text.len() < 16 && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    !is_word && SUSPECTS.is_match(text.as_bytes())
+    !is_word && suspects().is_match(text.as_bytes())
 }
 
 pub(crate) fn find_shapes(text: &str, found: &mut Vec<Range<usize>>) {
-    static COMPILED: [OnceLock<Regex>; SHAPES.len()] = [const { OnceLock::new() }; SHAPES.len()];
-    let mut present = PatternSet::new(SUSPECTS.pattern_len());
-    SUSPECTS.which_overlapping_matches(&Input::new(text), &mut present);
+    static COMPILED: [OnceBox<Regex>; SHAPES.len()] = [const { OnceBox::new() }; SHAPES.len()];
+    let mut present = PatternSet::new(suspects().pattern_len());
+    suspects().which_overlapping_matches(&Input::new(text), &mut present);
     for index in present.iter().map(|pattern| pattern.as_usize()).filter(|&index| index < SHAPES.len()) {
-        let matches = COMPILED[index].get_or_init(|| ascii(SHAPES[index])).captures_iter(text.as_bytes());
+        let matches = ascii(&COMPILED[index], SHAPES[index]).captures_iter(text.as_bytes());
         found.extend(matches.map(|groups| groups.get(1).unwrap_or_else(|| groups.get_match()).range()));
     }
 }
 
 /// Finds the values in `password=…`, `Authorization: …` and `"api_key": "…"`.
 pub(crate) fn find_assignments(text: &str, names: &Names, found: &mut Vec<Range<usize>>) {
-    static NAME: LazyLock<Regex> = LazyLock::new(|| ascii(ANY_ASSIGNMENT));
-    static VALUE: LazyLock<Regex> = LazyLock::new(|| ascii(ASSIGNED));
+    static NAME: OnceBox<Regex> = OnceBox::new();
+    static VALUE: OnceBox<Regex> = OnceBox::new();
     let mut from = 0;
-    while let Some(assignment) = NAME.find_at(text.as_bytes(), from) {
+    while let Some(assignment) = ascii(&NAME, ANY_ASSIGNMENT).find_at(text.as_bytes(), from) {
         from = assignment.end();
         let name = &text[assignment.range()];
         let secrecy = names.secrecy(name);
@@ -104,7 +109,8 @@ pub(crate) fn find_assignments(text: &str, names: &Names, found: &mut Vec<Range<
                     ..rest.find(['\r', '\n', '"', '\'']).unwrap_or(rest.len()),
             )
         } else {
-            VALUE.captures(rest.as_bytes()).and_then(|groups| Some(groups.iter().skip(1).flatten().next()?.range()))
+            let groups = ascii(&VALUE, ASSIGNED).captures(rest.as_bytes());
+            groups.and_then(|groups| Some(groups.iter().skip(1).flatten().next()?.range()))
         };
         let is_secret = |value: &str| secrecy.covers(value) && !matches!(value, "null" | "None" | "true" | "false");
         if let Some(value) = value.filter(|value| rest.get(value.clone()).is_some_and(is_secret)) {

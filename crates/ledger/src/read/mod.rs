@@ -9,4 +9,4 @@ pub use proofs::{permits, prove};
 pub use scan::{Block, RawLine, scan, scan_segments};
 pub use snapshot::{Segment, Snapshot, StoredStream};
 pub(crate) use verification::Upkeep;
-pub use verification::{Trust, Verification, verify, verify_bundle};
+pub use verification::{Summary, Trust, Verification, verify, verify_bundle};

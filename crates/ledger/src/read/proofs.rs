@@ -6,9 +6,8 @@ use super::{Block, Snapshot, StoredStream, Trust, scan, verification::Upkeep};
 use crate::{
     Error, Result,
     format::{
-        Hash,
+        Hash, Permits,
         merkle::{Claim, Prover, Tree},
-        verify::Permits,
     },
 };
 

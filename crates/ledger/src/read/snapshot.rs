@@ -9,7 +9,7 @@ use std::{
 use crate::{
     Error, Result,
     error::cannot,
-    format::{CheckpointError, MAX_NOTE_BYTES, SignedCheckpoint, verify::UPKEEP_SUFFIX},
+    format::{CheckpointError, MAX_NOTE_BYTES, SignedCheckpoint, UPKEEP_SUFFIX},
     parallel,
     write::CHECKPOINT,
 };

@@ -15,9 +15,9 @@ use crate::{
     Error, Result,
     error::cannot,
     format::{
-        Entry, PublicKey, SignedCheckpoint,
+        Entry, Permits, PublicKey, SignedCheckpoint,
         bundle::{BundleVerifier, MAX_RECORD_BYTES},
-        verify::{Examined, Permits, Problem, StreamReport, StreamVerifier, Vouched},
+        verify::{Examined, Problem, StreamReport, StreamVerifier, Vouched},
     },
     parallel,
 };
@@ -36,7 +36,33 @@ pub struct Verification {
     pub streams: Vec<StreamReport>,
 }
 
+/// The sums over all streams.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Summary {
+    pub passed: bool,
+    pub streams: u64,
+    pub entries: u64,
+    pub faults: u64,
+    pub unsigned: u64,
+    pub erased: u64,
+    pub pruned: u64,
+    pub streams_without_outside_checkpoint: u64,
+}
+
 impl Verification {
+    pub fn summary(&self) -> Summary {
+        Summary {
+            passed: self.passed(),
+            streams: self.streams.len() as u64,
+            entries: self.total(|stream| stream.entries),
+            faults: self.total(|stream| stream.faults),
+            unsigned: self.total(|stream| stream.unsigned),
+            erased: self.total(|stream| stream.erased),
+            pruned: self.total(|stream| stream.pruned),
+            streams_without_outside_checkpoint: self.total(|stream| u64::from(stream.witnessed == 0)),
+        }
+    }
+
     /// Whether there is something to verify, and no fault. Unsigned entries are no fault.
     pub fn passed(&self) -> bool {
         self.total(|stream| stream.faults) == 0 && self.total(|stream| stream.entries + stream.pruned) > 0

@@ -45,10 +45,6 @@ pub struct Declaration {
     pub outcome: Option<DeclaredOutcome>,
 }
 
-pub fn new_attempt_id() -> String {
-    const_hex::encode(crate::random::<16>())
-}
-
 /// The id that links a request for approval, its answers and its attempts. Every host arrives at the same one.
 pub fn confirmation_id(session_id: &str, invocation_id: &str, request_id: &str) -> String {
     let parts = serde_json::json!([session_id, invocation_id, request_id]).to_string();

@@ -10,12 +10,10 @@ use arc_swap::ArcSwap;
 use serde_json::Value;
 
 use super::{
-    Durability, Health, Observed, OnFailure, Options,
-    conceal::{conceal, withhold_arguments},
+    Durability, Health, Observed, OnFailure, Options, Receipt,
     entropy::Entropy,
-    fit::fit,
     losses::Loss,
-    meaning,
+    prepare::Preparer,
     sessions::Sessions,
     writer::{OpenStream, Writer},
 };
@@ -23,8 +21,9 @@ use crate::{
     Error, Result,
     error::cannot,
     format::{Decision, Entry, Kind, SigningKey, Status, digest, line::Unplaced},
-    keys, lock,
+    keys,
     mask::Masker,
+    parallel::lock,
 };
 
 const MAX_REMEMBERED_SETUPS: usize = 4096;
@@ -50,29 +49,6 @@ struct Process {
     opening: Mutex<()>,
     sessions: Mutex<Sessions>,
     entropy: Mutex<Entropy>,
-}
-
-/// An entry that was appended, and may not be durable yet.
-pub struct Receipt {
-    /// As it was stored, after masking and cutting. Its `stream` is empty if it was lost.
-    pub entry: Entry,
-    stream: Option<OpenStream>,
-    on_failure: OnFailure,
-    must_sync: bool,
-    /// When it was appended, if it must reach a sink.
-    awaits_sink: Option<Instant>,
-}
-
-impl Receipt {
-    /// Whether the caller must [`settle`](Recorder::settle) this before it acts.
-    pub fn must_wait(&self) -> bool {
-        self.must_sync || self.awaits_sink.is_some()
-    }
-
-    /// The error for a wait that its caller cut short.
-    pub fn lateness(&self) -> Option<Error> {
-        self.awaits_sink.and(self.stream.as_ref()?.delivery.as_ref()).map(|delivery| delivery.lateness())
-    }
 }
 
 impl Recorder {
@@ -110,12 +86,14 @@ impl Recorder {
             return Err(Error::Usage(format!("only the ledger itself writes entries of kind `{}`", entry.kind)));
         }
         let process = self.process();
-        let is_decision = matches!(entry.kind, Kind::Decision | Kind::Proposal);
+        let is_decision = is_decision(&entry);
         let on_failure = match is_decision && !observed.after_the_fact {
             true => *self.options.on_failure.get(entry.tool.as_deref()),
             false => OnFailure::Continue,
         };
-        let line = self.prepare(&process, &mut entry, observed)?;
+        let Process { sessions, entropy, .. } = &**process;
+        let preparer = Preparer { options: &self.options, masker: &self.masker, sessions, entropy };
+        let line = preparer.prepare(&mut entry, observed, |secret| Some(self.key().ok()?.fingerprint(secret)))?;
         let stream = match self.write(&process, &line, is_decision) {
             Ok((stream, seq)) => {
                 (entry.stream, entry.seq) = (stream.log.name.clone(), seq);
@@ -128,8 +106,7 @@ impl Recorder {
             }
         };
         let must_wait = stream.is_some() && is_decision;
-        let is_spooled = self.options.sinks.as_ref().is_some_and(|sinks| sinks.use_a_spool());
-        let must_sync = must_wait && self.options.durability == Durability::Sync && !is_spooled;
+        let must_sync = must_wait && self.waits_for_disk();
         let awaits_sink = (must_wait && self.waits_for_sink()).then(Instant::now);
         Ok(Receipt { entry, stream, on_failure, must_sync, awaits_sink })
     }
@@ -137,17 +114,7 @@ impl Recorder {
     /// The second half of [`record`](Self::record): waits for the disk, and for a sink that holds the record.
     /// All who wait at once share one sync and one request.
     pub fn settle(&self, receipt: &Receipt) -> Result<()> {
-        self.wait(receipt).or_else(|error| self.give_up(receipt, error))
-    }
-
-    /// [`settle`](Self::settle) for a caller with a deadline of its own, who then calls [`give_up`](Self::give_up).
-    pub fn wait(&self, receipt: &Receipt) -> Result<()> {
-        let Some(stream) = &receipt.stream else { return Ok(()) };
-        if receipt.must_sync {
-            stream.log.sync(receipt.entry.seq + 1)?;
-        }
-        let awaited = stream.delivery.as_ref().zip(receipt.awaits_sink);
-        awaited.map_or(Ok(()), |(delivery, since)| delivery.wait(receipt.entry.seq, since, receipt.on_failure))
+        receipt.wait().or_else(|error| self.give_up(receipt, error))
     }
 
     /// Applies `on_failure` to an entry that was appended but is not acknowledged, as after a timeout.
@@ -227,6 +194,16 @@ impl Recorder {
         let signed = self.sign(&process);
         let stream = lock(&process.writer).stream.clone();
         signed.and(stream.map_or(Ok(()), |stream| stream.deliver()))
+    }
+
+    /// Whether [`record`](Self::record) would wait for this entry to be stored.
+    pub fn waits_for(&self, entry: &Entry) -> bool {
+        is_decision(entry) && (self.waits_for_disk() || self.waits_for_sink())
+    }
+
+    fn waits_for_disk(&self) -> bool {
+        let is_spooled = self.options.sinks.as_ref().is_some_and(|sinks| sinks.use_a_spool());
+        self.options.durability == Durability::Sync && !is_spooled
     }
 
     /// Whether decisions wait for a sink, because the local log may be thrown away.
@@ -315,46 +292,6 @@ impl Recorder {
         Ok(self.key.get_or_init(|| key))
     }
 
-    /// Completes, masks and serialises the entry.
-    fn prepare(&self, process: &Process, entry: &mut Entry, observed: Observed) -> Result<Unplaced> {
-        let Observed { declared, credential, mut secrets, mut handed_args, mut result, invented_tool, .. } = observed;
-        if let Some(credential) = credential {
-            secrets.extend(credential.secret.clone());
-            let fingerprint = |secret: &str| Some(self.key().ok()?.fingerprint(secret));
-            entry.authority = Some(credential.authority(entry.user_id.as_deref(), fingerprint));
-        }
-        entry.cut.clear();
-        handed_args.take_if(|handed| entry.args.as_ref() == Some(handed));
-        let random = || lock(&process.entropy).take();
-        meaning::complete(entry, declared, &self.options, random);
-        entry.validate()?;
-
-        let keeps_no_args = entry.tool.as_ref().is_some_and(|tool| self.options.mask.no_args.contains(tool));
-        let withheld = if keeps_no_args { withhold_arguments(entry, &mut handed_args) } else { Vec::new() };
-        let session_id = entry.session_id.clone().unwrap_or_default();
-        let mut sessions = lock(&process.sessions);
-        if !secrets.is_empty() || !withheld.is_empty() {
-            sessions.update(&session_id, |session| session.remember_secrets(secrets, withheld));
-        }
-        let known = sessions.get(&session_id).map(|session| session.secrets.clone());
-        drop(sessions);
-
-        let none = Default::default();
-        let learnt = conceal(entry, handed_args, &mut result, &self.masker, known.as_deref().unwrap_or(&none));
-        if known.is_some() || !learnt.is_empty() {
-            drop(known);
-            lock(&process.sessions).update(&session_id, |session| {
-                session.remember_secrets(Vec::new(), learnt);
-                result.iter().for_each(|result| session.remember_result(entry, result));
-                if let Some(args) = entry.args.as_ref().filter(|_| entry.origins.is_empty()) {
-                    entry.origins = session.origins(args);
-                }
-            });
-        }
-        let is_identifier = |name: &str| name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-.:/".contains(&b));
-        Ok(fit(entry, random(), !invented_tool && entry.tool.as_deref().is_none_or(is_identifier)))
-    }
-
     fn write(&self, process: &Process, line: &Unplaced, is_decision: bool) -> Result<(OpenStream, u64)> {
         let mut writer = lock(&process.writer);
         let stream = match writer.usable_stream() {
@@ -386,6 +323,11 @@ impl Recorder {
         (writer.stream, writer.delivery) = (Some(stream.clone()), stream.delivery.clone());
         Ok(stream)
     }
+}
+
+/// Whether something may act on the entry.
+fn is_decision(entry: &Entry) -> bool {
+    matches!(entry.kind, Kind::Decision | Kind::Proposal)
 }
 
 impl Drop for Recorder {

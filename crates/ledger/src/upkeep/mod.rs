@@ -6,7 +6,9 @@
 mod erase;
 mod plan;
 mod prune;
+mod subject;
 
-pub use erase::{Matcher, Subject, plan_erasure};
-pub use plan::{Plan, Runs, write_upkeep};
+pub use erase::plan_erasure;
+pub use plan::{Plan, write_upkeep};
 pub use prune::plan_prune;
+pub use subject::Subject;

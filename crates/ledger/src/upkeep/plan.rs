@@ -12,67 +12,15 @@ use crate::{
     Block, Result, Snapshot,
     error::cannot,
     format::{
-        Entry, Erasure, ErasureReason, Kind, Prune, SigningKey, Timestamp,
+        Entry, Erasure, ErasureReason, Kind, Prune, Runs, SigningKey, Timestamp, UPKEEP_SUFFIX,
         line::{Content, Line, Unplaced},
-        verify::UPKEEP_SUFFIX,
     },
-    scan,
+    parallel, scan,
     write::{Stream, sync_directory},
 };
 
 /// So many ranges fit a line with room to spare.
 const RANGES_PER_ENTRY: usize = 1000;
-
-/// A set of `seq` numbers, as the first and last of each run.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Runs(Vec<(u64, u64)>);
-
-impl Runs {
-    pub fn insert(&mut self, seq: u64) {
-        let at = self.0.partition_point(|&(_, last)| last.saturating_add(1) < seq);
-        match self.0.get_mut(at) {
-            Some((first, last)) if *first <= seq.saturating_add(1) => {
-                (*first, *last) = (seq.min(*first), seq.max(*last));
-                if self.0.get(at + 1).is_some_and(|next| next.0 - 1 == self.0[at].1) {
-                    self.0[at].1 = self.0.remove(at + 1).1;
-                }
-            }
-            _ => self.0.insert(at, (seq, seq)),
-        }
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = u64> {
-        self.0.iter().flat_map(|&(first, last)| first..=last)
-    }
-
-    pub fn contains(&self, seq: u64) -> bool {
-        self.0.get(self.0.partition_point(|&(_, last)| last < seq)).is_some_and(|&(first, _)| first <= seq)
-    }
-
-    pub fn count(&self) -> u64 {
-        self.0.iter().map(|(first, last)| last - first + 1).sum()
-    }
-
-    pub fn ranges(&self) -> &[(u64, u64)] {
-        &self.0
-    }
-
-    /// The entries that permit these of `stream` to be blank.
-    pub fn erasures(&self, stream: &str, reason: ErasureReason) -> impl Iterator<Item = Entry> {
-        let erasure = move |ranges: &[_]| Some(Erasure { reason, stream: stream.into(), ranges: ranges.into() });
-        let entry = move |ranges| Entry { kind: Kind::Erasure, erasure: erasure(ranges), ..Entry::default() };
-        self.0.chunks(RANGES_PER_ENTRY).map(entry)
-    }
-}
-
-impl FromIterator<u64> for Runs {
-    fn from_iter<I: IntoIterator<Item = u64>>(numbers: I) -> Self {
-        let (mut sorted, mut runs) = (Vec::from_iter(numbers), Self::default());
-        sorted.sort_unstable();
-        sorted.into_iter().for_each(|seq| runs.insert(seq));
-        runs
-    }
-}
 
 #[derive(Debug)]
 pub struct Plan {
@@ -126,23 +74,27 @@ impl Plan {
             && self.emptied.is_empty()
     }
 
-    /// On `Ok` everything in the plan is durably gone. Writers may run meanwhile.
-    pub fn carry_out(&self, key: &SigningKey) -> Result<()> {
-        let erasures = self.blank.iter().flat_map(|(stream, runs)| runs.erasures(stream, self.reason));
+    /// The `erasure` and `prune` entries that say what will go.
+    pub fn permits(&self) -> impl Iterator<Item = Entry> {
+        let erasures = self.blank.iter().flat_map(|(stream, runs)| erasures(stream, runs, self.reason));
         let prune =
             |(_, prune): &(_, Prune)| Entry { kind: Kind::Prune, prune: Some(prune.clone()), ..Entry::default() };
-        write_upkeep(&self.snapshot.directory, key, erasures.chain(self.remove.iter().map(prune)))?;
+        erasures.chain(self.remove.iter().map(prune))
+    }
 
+    /// On `Ok` everything in the plan is durably gone. Writers may run meanwhile.
+    pub fn carry_out(&self, key: &SigningKey) -> Result<()> {
+        write_upkeep(&self.snapshot.directory, key, self.permits())?;
         self.blank_content()?;
         for (path, offset, length) in &self.torn {
             write_spaces(path, &[(*offset, *length)]).and_then(|()| sync_file(path))?;
         }
-        for (path, _) in &self.remove {
-            // One at a time, so that a power loss leaves no segment without its successors.
-            let stream = path.parent().expect("a segment lies in a stream");
-            fs::remove_file(path).and_then(|()| sync_directory(stream)).map_err(cannot("delete", path))?;
-        }
-        self.emptied.iter().try_for_each(|stream| fs::remove_dir_all(stream).map_err(cannot("delete", stream)))
+        let by_stream: Vec<_> = self.remove.chunk_by(|(_, a), (_, b)| a.stream == b.stream).collect();
+        let delete_all =
+            |segments: &&[(PathBuf, Prune)]| segments.iter().try_for_each(|(path, _)| delete_segment(path));
+        parallel::map(&by_stream, delete_all).into_iter().collect::<Result<()>>()?;
+        let delete_stream = |stream: &PathBuf| fs::remove_dir_all(stream).map_err(cannot("delete", stream));
+        parallel::map(&self.emptied, delete_stream).into_iter().collect()
     }
 
     fn blank_content(&self) -> Result<()> {
@@ -169,6 +121,13 @@ impl Plan {
     }
 }
 
+/// The entries that permit these of `stream` to be blank.
+fn erasures(stream: &str, runs: &Runs, reason: ErasureReason) -> Vec<Entry> {
+    let erasure = |ranges: &[_]| Some(Erasure { reason, stream: stream.into(), ranges: ranges.into() });
+    let entry = |ranges| Entry { kind: Kind::Erasure, erasure: erasure(ranges), ..Entry::default() };
+    runs.ranges().collect::<Vec<_>>().chunks(RANGES_PER_ENTRY).map(entry).collect()
+}
+
 /// Writes `erasure` and `prune` entries to a stream of their own. On `Ok` they are synced and signed.
 pub fn write_upkeep(ledger: &Path, key: &SigningKey, entries: impl IntoIterator<Item = Entry>) -> Result<()> {
     let mut entries = entries.into_iter().peekable();
@@ -180,6 +139,12 @@ pub fn write_upkeep(ledger: &Path, key: &SigningKey, entries: impl IntoIterator<
         stream.append(&Unplaced::new(&Entry { timestamp: Some(Timestamp::now()), ..entry }, crate::random(), true))?;
     }
     stream.checkpoint()
+}
+
+/// It is synced before the next goes, so that a power loss leaves no segment without its successors.
+fn delete_segment(path: &Path) -> Result<()> {
+    let stream = path.parent().expect("a segment lies in a stream");
+    fs::remove_file(path).and_then(|()| sync_directory(stream)).map_err(cannot("delete", path))
 }
 
 fn write_spaces(path: &Path, places: &[(u64, usize)]) -> Result<()> {

@@ -2,17 +2,16 @@
 
 use std::ops::ControlFlow;
 
-use super::{Plan, Runs};
+use super::Plan;
 use crate::{
     Block, Result, Segment, Snapshot, StoredStream, Trust,
     format::{
-        ErasureReason, Hash, Kind, Prune, Timestamp,
+        ErasureReason, Hash, Kind, Permit, Prune, Runs, Timestamp,
         line::{Content, Line},
         merkle::Tree,
-        verify::Permit,
     },
     read::Upkeep,
-    scan, verify,
+    scan_segments, verify,
 };
 
 /// What pruning needs to know of a line.
@@ -112,10 +111,8 @@ impl Pruner<'_> {
             let torn = block.torn().filter(|torn| !torn.bytes.trim_ascii().is_empty());
             (lines, torn.map(|torn| (torn.offset, torn.bytes.len())))
         };
-        let (name, directory) = (self.stream.name.clone(), self.stream.directory.clone());
-        let (one_segment, mut torn) =
-            (StoredStream { name, directory, checkpoint: None, segments: vec![segment.clone()] }, None);
-        scan([&one_segment], read_block, |_, _, (lines, rest)| {
+        let mut torn = None;
+        scan_segments([(self.stream, segment)], read_block, |_, _, (lines, rest)| {
             lines.into_iter().for_each(|line| visit(self, line));
             torn = torn.or(rest);
             ControlFlow::Continue(())

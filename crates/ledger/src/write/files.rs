@@ -12,7 +12,8 @@ use crate::{DEFAULT_DIRECTORY, Result, error::cannot};
 pub(crate) const CHECKPOINT: &str = "checkpoint";
 
 /// Creates a directory and its parents, and makes each new one survive a power loss.
-pub(crate) fn create_private_directories(path: &Path) -> io::Result<()> {
+pub fn create_private_directories(path: &Path) -> io::Result<()> {
+    let path = &std::path::absolute(path)?;
     let missing = path.ancestors().take_while(|ancestor| !ancestor.exists()).count();
     DirBuilder::new().recursive(true).mode(0o700).create(path)?;
     path.ancestors().skip(1).take(missing).try_for_each(sync_directory)

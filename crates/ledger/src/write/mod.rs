@@ -11,5 +11,6 @@
 mod files;
 mod stream;
 
+pub use files::create_private_directories;
 pub(crate) use files::*;
 pub(crate) use stream::Stream;

@@ -19,15 +19,15 @@ use crate::{
         line::{Position, Unplaced},
         merkle::Tree,
     },
-    lock,
+    parallel::lock,
 };
 
 /// An entry is synced and signed about this long after it is written, if nobody asks sooner.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(250);
 /// The signing thread ends after this many intervals with nothing to sign.
 const IDLE_INTERVALS: u32 = 40;
-/// After a pause this long, an append first checks that the segment was not deleted.
-const PAUSE: Duration = Duration::from_millis(1);
+/// A segment that was seen not to be deleted is not looked at again for this long.
+const TRUSTED_FOR: Duration = Duration::from_millis(1);
 
 pub(crate) struct Stream {
     pub(crate) name: String,
@@ -56,7 +56,7 @@ struct Log {
     tree: Tree,
     prev: Option<Hash>,
     line: Vec<u8>,
-    last_append: Instant,
+    seen_linked: Instant,
     has_signer: bool,
 }
 
@@ -91,7 +91,7 @@ impl Stream {
             tree: Tree::default(),
             prev: None,
             line: Vec::new(),
-            last_append: Instant::now(),
+            seen_linked: Instant::now(),
             has_signer: false,
         };
         Ok(Arc::new(Self {
@@ -111,8 +111,11 @@ impl Stream {
 
     /// Whether the stream takes entries: it has not failed, and nobody deleted it.
     pub(crate) fn is_usable(&self) -> bool {
-        let log = lock(&self.log);
-        self.abandoned.get().is_none() && (log.last_append.elapsed() < PAUSE || check_linked(&log.file).is_ok())
+        let (mut log, now) = (lock(&self.log), Instant::now());
+        if now - log.seen_linked >= TRUSTED_FOR && check_linked(&log.file).is_ok() {
+            log.seen_linked = now;
+        }
+        now - log.seen_linked < TRUSTED_FOR && self.abandoned.get().is_none()
     }
 
     /// On `Ok` the entry survives the death of this process, and has the returned `seq`. On `Err` it is not there.
@@ -137,7 +140,7 @@ impl Stream {
             return Err(error);
         }
         log.tree.push(leaf);
-        (log.prev, log.bytes, log.last_append) = (Some(leaf), log.bytes + log.line.len() as u64, Instant::now());
+        (log.prev, log.bytes) = (Some(leaf), log.bytes + log.line.len() as u64);
         if !log.has_signer {
             let stream = Arc::downgrade(self);
             let signer = thread::Builder::new().name("ledger-signer".into());

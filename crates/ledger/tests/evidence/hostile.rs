@@ -6,7 +6,6 @@ use decision_ledger::{
     Block,
     format::{line::MAX_LINE_BYTES, verify::Cause},
     scan,
-    upkeep::Runs,
 };
 use rand::prelude::*;
 
@@ -54,13 +53,4 @@ fn a_segment_under_another_name_is_still_checked() {
     let bench = Bench::with_calls(&["a"]);
     fs::write(bench.stream().join("extra-entries.jsonl"), "{\"decision\":\"tool_call\"}\n").unwrap();
     assert!(bench.found().contains(&(Cause::Altered, Some(1))));
-}
-
-#[test]
-fn runs_hold_each_number_once_in_whatever_order_it_comes() {
-    let (mut runs, mut random) = (Runs::default(), StdRng::seed_from_u64(1));
-    let numbers: Vec<u64> = (0..150).map(|_| random.random_range(0..100)).collect();
-    numbers.iter().for_each(|&seq| runs.insert(seq));
-    let distinct = std::collections::BTreeSet::from_iter(numbers.iter().copied());
-    assert!(runs.iter().eq(distinct) && runs == numbers.into_iter().collect());
 }

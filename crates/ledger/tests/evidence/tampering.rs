@@ -108,7 +108,7 @@ fn an_unsigned_erasure_permits_nothing() {
 fn a_signed_erasure_that_was_not_carried_out_is_incomplete_until_any_rerun() {
     let bench = Bench::with_calls(&["ada", "a", "ada"]);
     let plan = bench.erasure("ada");
-    let entries = plan.blank.iter().flat_map(|(stream, runs)| runs.erasures(stream, plan.reason));
+    let entries = plan.permits();
     write_upkeep(bench.path(), &bench.key, entries).unwrap();
     edit_lines(&bench.stream().join("000001.jsonl"), |lines| {
         let start = Line::split(lines[0].trim_end().as_bytes()).unwrap().content_range().start;

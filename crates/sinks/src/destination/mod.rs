@@ -126,6 +126,10 @@ impl Destination {
         }
     }
 
+    pub(crate) fn takes_columns(&self) -> bool {
+        !matches!(self.service, Service::File(_) | Service::Callback(_))
+    }
+
     /// The most bytes of lines in one request. Columns and escapes make the request up to three times as large.
     pub(crate) fn batch_bytes(&self) -> usize {
         match self.service {

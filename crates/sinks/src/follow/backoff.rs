@@ -15,6 +15,6 @@ pub(super) fn pause(failure: &Failure, failures_in_a_row: u32, longest: Duration
         None if !failure.is_permanent() => Duration::ZERO,
         doublings => (FIRST * (1 << doublings.unwrap_or(0).min(16))).min(longest),
     };
-    let chance = (Timestamp::now().instant().subsec_microsecond() % 256) as f64 / 512.0;
+    let chance = (Timestamp::now().micros() % 256) as f64 / 512.0;
     doubled.mul_f64(1.0 - chance).max(failure.retry_after.unwrap_or_default().min(LONGEST_ASKED_FOR))
 }

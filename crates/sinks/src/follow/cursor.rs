@@ -4,7 +4,7 @@
 //! damages it, rows are offered again; none is passed over.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     fs::{self, File, TryLockError},
     io::Read,
     ops::Deref,
@@ -12,7 +12,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use decision_ledger::{Segment, StoredStream};
+use decision_ledger::{Segment, StoredStream, format::Runs};
 use decision_ledger_services::Failure;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -38,50 +38,10 @@ impl Place {
     }
 }
 
-/// A set of `seq` numbers, as the last of each run by its first.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Seqs(BTreeMap<u64, u64>);
-
-impl Seqs {
-    fn run_with(&self, seq: u64) -> Option<(u64, u64)> {
-        self.0.range(..=seq).next_back().map(|(&first, &last)| (first, last)).filter(|&(_, last)| seq <= last)
-    }
-
-    pub(crate) fn contains(&self, seq: u64) -> bool {
-        self.run_with(seq).is_some()
-    }
-
-    /// Whether it was new.
-    pub(crate) fn insert(&mut self, seq: u64) -> bool {
-        let is_new = !self.contains(seq);
-        if is_new {
-            let before = seq.checked_sub(1).and_then(|before| self.run_with(before));
-            self.0.insert(before.map_or(seq, |(first, _)| first), seq);
-        }
-        is_new
-    }
-
-    /// Whether it was there.
-    pub(crate) fn remove(&mut self, seq: u64) -> bool {
-        let Some((first, last)) = self.run_with(seq) else { return false };
-        self.0.remove(&first);
-        self.0.extend((first < seq).then(|| (first, seq - 1)).into_iter().chain((seq < last).then(|| (seq + 1, last))));
-        true
-    }
-
-    pub(crate) fn count(&self) -> u64 {
-        self.0.iter().map(|(first, last)| last - first + 1).sum()
-    }
-
-    pub(crate) fn first(&self) -> Option<u64> {
-        self.0.keys().next().copied()
-    }
-}
-
 /// Entries that the sink would not take. They stay where they are, and are offered again by `ship` and by sweeps.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Refused {
-    pub(crate) seqs: Seqs,
+    pub(crate) seqs: Runs,
     pub(crate) segments: BTreeSet<u32>,
     pub(crate) bytes: u64,
     /// Lines that are no entries, and so can go nowhere.
@@ -204,24 +164,5 @@ impl Memo for HeldCursor {
         let directory = self.path.parent().filter(|_| is_first);
         let sync = || self.file.sync_data().and_then(|()| directory.map(|d| File::open(d)?.sync_all()).transpose());
         sync().map(drop).map_err(at(&self.path))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn seqs_agree_with_a_plain_set() {
-        let (mut seqs, mut plain, mut state) = (Seqs::default(), BTreeSet::new(), 7_u64);
-        for _ in 0..5000 {
-            state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-            let seq = (state >> 33) % 40;
-            match (state >> 20) % 2 {
-                0 => assert_eq!(seqs.insert(seq), plain.insert(seq)),
-                _ => assert_eq!(seqs.remove(seq), plain.remove(&seq)),
-            }
-            assert_eq!((seqs.count(), seqs.first()), (plain.len() as u64, plain.first().copied()));
-        }
     }
 }

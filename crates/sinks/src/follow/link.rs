@@ -9,14 +9,16 @@ use std::{
 
 use decision_ledger::{
     Segment, Snapshot, StoredStream,
-    format::{Checkpoint, Entry, Erasure, ErasureReason, Kind, SignedCheckpoint, SigningKey, line::Line, merkle::Tree},
+    format::{
+        Checkpoint, Entry, Erasure, ErasureReason, Kind, Runs, SignedCheckpoint, SigningKey, line::Line, merkle::Tree,
+    },
     keys::KEY_VARIABLE,
     parallel,
     upkeep::write_upkeep,
 };
 use decision_ledger_services::{Failure, FailureKind};
 
-use super::cursor::{Cursor, HeldCursor, Place, Refused, Seqs};
+use super::cursor::{Cursor, HeldCursor, Place, Refused};
 use crate::{Destination, at, row::Row, sink::Sink};
 
 const MAX_BATCH_ROWS: usize = 10_000;
@@ -57,7 +59,7 @@ struct Walk {
     place: Place,
     is_retry: bool,
     /// Entries that this walk does not offer, or not again.
-    passed_over: Seqs,
+    passed_over: Runs,
 }
 
 impl Link {
@@ -115,7 +117,7 @@ impl Link {
         let mut walks =
             vec![Walk { place: held.cursor.place, is_retry: false, passed_over: held.cursor.refused.seqs.clone() }];
         if turn.retries_refused && had_refused {
-            walks.push(Walk { place: Place::default(), is_retry: true, passed_over: Seqs::default() });
+            walks.push(Walk { place: Place::default(), is_retry: true, passed_over: Runs::default() });
         }
         for mut walk in walks {
             for segment in &stream.segments {
@@ -207,8 +209,9 @@ impl Link {
 
         let with_content = self.destination.with_content || stream.is_upkeep();
         let (mut rows, mut offered, mut refusals) = (Vec::with_capacity(wanted.len()), Vec::new(), Vec::new());
+        let row_of = if self.destination.takes_columns() { Row::of } else { Row::of_line_alone };
         for (row, &(piece, _)) in
-            parallel::map(&wanted, |(_, line)| Row::of(line, with_content)).into_iter().zip(&wanted)
+            parallel::map(&wanted, |(_, line)| row_of(line, with_content)).into_iter().zip(&wanted)
         {
             match row {
                 Ok(row) => (rows.push(row), offered.push(piece)).0,

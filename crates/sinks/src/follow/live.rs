@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use decision_ledger::{Delivery, Error, Health, OnFailure, Result, SinkHealth, format::SigningKey};
+use decision_ledger::{Delivery, Error, Health, OnFailure, Result, SinkHealth, format::SigningKey, parallel::lock};
 use decision_ledger_services::Failure;
 
 use super::{
@@ -16,7 +16,7 @@ use super::{
     spool::{Spool, mark_ended},
     threads,
 };
-use crate::{Destination, lock};
+use crate::Destination;
 
 /// How long a flush waits for a sink that makes no progress, where a directory keeps the entries anyway.
 const BRIEF: Duration = Duration::from_secs(5);

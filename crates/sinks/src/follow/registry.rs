@@ -103,7 +103,7 @@ impl Registered {
     /// How many streams would lose something by `plan` that this sink does not have yet.
     pub fn streams_lost_by(&self, plan: &Plan, snapshot: &Snapshot) -> u64 {
         let mut touched = std::collections::HashMap::<&str, u64>::new();
-        let blanked = plan.blank.iter().filter_map(|(stream, runs)| Some((stream, runs.ranges().last()?.1 + 1)));
+        let blanked = plan.blank.iter().filter_map(|(stream, runs)| Some((stream, runs.iter().next_back()? + 1)));
         for (stream, size) in blanked.chain(plan.remove.iter().map(|(_, prune)| (&prune.stream, prune.size))) {
             let largest = touched.entry(stream).or_default();
             *largest = size.max(*largest);
@@ -112,7 +112,9 @@ impl Registered {
             touched.get(stream.name.as_str()).is_some_and(|&size| {
                 let cursor = Cursor::peek(&stream.directory, &self.id);
                 let lacks_checkpoint = cursor.signed < Some(size.min(stream.checkpoint_size()));
-                cursor.next < size || lacks_checkpoint || cursor.refused.seqs.first().is_some_and(|seq| seq < size)
+                cursor.next < size
+                    || lacks_checkpoint
+                    || cursor.refused.seqs.iter().next().is_some_and(|seq| seq < size)
             })
         };
         snapshot.streams.iter().filter(loses).count() as u64

@@ -112,7 +112,7 @@ impl Shipper {
             || -> io::Result<Vec<_>> { fs::read_dir(&self.ledger)?.map(|entry| Ok(entry?.file_name())).collect() };
         let mut names = list().map_err(at(&self.ledger))?;
         names.retain(|name| !self.finished.contains(name) && name != "lost+found");
-        let suffix = decision_ledger::format::verify::UPKEEP_SUFFIX.as_bytes();
+        let suffix = decision_ledger::format::UPKEEP_SUFFIX.as_bytes();
         names.sort_by_cached_key(|name| (!name.as_encoded_bytes().ends_with(suffix), name.clone()));
         self.was_kept_waiting = false;
         let mut unreadable = Ok(());

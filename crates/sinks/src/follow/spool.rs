@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use decision_ledger::{Error, Result, Snapshot, StoredStream, format::Timestamp};
+use decision_ledger::{Error, Result, Snapshot, StoredStream, parallel::lock, random_id};
 use etcetera::BaseStrategy;
 use rustix::fs::{Access, access};
 
@@ -79,8 +79,7 @@ impl SpoolPlace {
         // A name in the shared temporary directory must not be one that another user could take first.
         let directory = root().filter(is_usable).map(|root| root.join(short_hash(&identity.join(" ")))).unwrap_or_else(|| {
             log::warn!("the home directory is not writable, so no later process will find this spool; set ${SPOOL_VARIABLE}");
-            let unique = format!("{}{}", decision_ledger::new_attempt_id(), Timestamp::now());
-            env::temp_dir().join(format!("agent-decision-ledger-{}", short_hash(&unique)))
+            env::temp_dir().join(format!("agent-decision-ledger-{}", random_id()))
         });
         Ok(Self { directory, limit })
     }
@@ -131,7 +130,7 @@ impl Spool {
     }
 
     pub(super) fn tidy_now(&self) {
-        let _tidying = crate::lock(&self.tidied);
+        let _tidying = lock(&self.tidied);
         self.measure();
     }
 

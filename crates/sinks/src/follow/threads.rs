@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use decision_ledger::{StoredStream, format::SigningKey};
+use decision_ledger::{StoredStream, format::SigningKey, parallel::lock};
 use decision_ledger_services::Failure;
 
 use super::{
@@ -19,7 +19,7 @@ use super::{
     link::{Link, Turn},
     live::{Live, State},
 };
-use crate::{at, lock};
+use crate::at;
 
 /// Entries that nobody waits for gather this long, so that they share a request.
 const LINGER: Duration = Duration::from_millis(100);

@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, Mutex};
 
-use decision_ledger::format::SignedCheckpoint;
+use decision_ledger::{format::SignedCheckpoint, parallel::lock};
 use decision_ledger_services::Failure;
 
 use super::{Memo, Sink, Written};
-use crate::{Receiver, lock, row::Row};
+use crate::{Receiver, row::Row};
 
 #[derive(Clone)]
 pub(crate) struct Callback {

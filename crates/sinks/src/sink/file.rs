@@ -8,12 +8,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use decision_ledger::{
-    format::{
-        SignedCheckpoint,
-        line::{Line, MAX_LINE_BYTES},
-    },
-    upkeep::Runs,
+use decision_ledger::format::{
+    Runs, SignedCheckpoint,
+    line::{Line, MAX_LINE_BYTES},
 };
 use decision_ledger_services::Failure;
 
@@ -139,7 +136,7 @@ impl Sink for Lines {
                 Line::split(bytes)
                     .iter()
                     .filter(|line| line.stream == stream)
-                    .for_each(|line| present.insert(line.seq));
+                    .for_each(|line| _ = present.insert(line.seq));
                 Ok(())
             })?,
         }

@@ -2,7 +2,7 @@
 
 use std::{thread, time::Duration};
 
-use decision_ledger::format::{SignedCheckpoint, Timestamp, verify::UPKEEP_SUFFIX};
+use decision_ledger::format::{SignedCheckpoint, Timestamp, UPKEEP_SUFFIX};
 use decision_ledger_services::{
     Cell, CellType, Endpoint, Failure, FailureKind,
     logging::{Client, Payload, Record},
@@ -41,13 +41,13 @@ impl Log {
 }
 
 pub(super) fn rfc3339(microseconds: i64) -> String {
-    Timestamp::from(jiff::Timestamp::from_microsecond(microseconds).unwrap_or_default()).to_string()
+    Timestamp::from_micros(microseconds).to_string()
 }
 
 /// The service accepts an entry that is older than its bucket's retention, which may be a day, and does not store it.
 /// So an entry from too far off is logged under the present hour. Its own time is in the payload.
 fn log_time(microseconds: i64) -> i64 {
-    let now = Timestamp::now().instant().as_microsecond();
+    let now = Timestamp::now().micros();
     if (now - microseconds).abs() < 20 * HOUR { microseconds } else { now - now % HOUR }
 }
 
@@ -82,7 +82,7 @@ pub(super) fn checkpoint_record(signed: &SignedCheckpoint) -> Record {
     let members = members.into_iter().chain([("checkpoint", signed.note())]);
     Record {
         insert_id: format!("{stream}-checkpoint-{size}"),
-        microseconds: Timestamp::now().instant().as_microsecond(),
+        microseconds: Timestamp::now().micros(),
         severity: "INFO",
         trace: None,
         span_id: None,

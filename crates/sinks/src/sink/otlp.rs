@@ -55,7 +55,7 @@ fn record(
     json!({
         "eventName": format!("decision_ledger.{event}"),
         "timeUnixNano": nanoseconds(microseconds),
-        "observedTimeUnixNano": nanoseconds(Timestamp::now().instant().as_microsecond()),
+        "observedTimeUnixNano": nanoseconds(Timestamp::now().micros()),
         "severityNumber": number,
         "severityText": text,
         "body": {"stringValue": body},
@@ -107,7 +107,7 @@ impl Sink for Connection {
     }
 
     fn witness(&mut self, signed: &SignedCheckpoint) -> Result<(), Failure> {
-        let (stream, now) = (&signed.checkpoint.stream, Timestamp::now().instant().as_microsecond());
+        let (stream, now) = (&signed.checkpoint.stream, Timestamp::now().micros());
         let id = format!("{stream}-checkpoint-{}", signed.checkpoint.size);
         let attributes = vec![attribute("decision_ledger.stream", &Cell::Text(stream.clone()))];
         let complaint = self.export(vec![record("checkpoint", id, now, Severity::Info, signed.note(), attributes)])?;

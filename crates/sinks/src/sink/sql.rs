@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use decision_ledger::{
-    format::{SignedCheckpoint, Timestamp, verify::UPKEEP_SUFFIX},
-    upkeep::Runs,
+    format::{Runs, SignedCheckpoint, Timestamp, UPKEEP_SUFFIX},
+    table::{Part, Type},
 };
 use decision_ledger_services::{Cell, CellType, Failure, TextRow};
 
 use crate::{
-    row::{COLUMNS, Part},
+    row::COLUMNS,
     store::{Each, Selection, Store, StoredRow, Streams},
 };
 
@@ -25,7 +25,7 @@ pub(super) const VIEWS: [(&str, &str); 4] = [
 ];
 
 pub(super) fn checkpoint_cells(signed: &SignedCheckpoint) -> [Cell; 4] {
-    let (checkpoint, now) = (&signed.checkpoint, Timestamp::now().instant().as_microsecond());
+    let (checkpoint, now) = (&signed.checkpoint, Timestamp::now().micros());
     let size = Cell::Number(checkpoint.size as i64);
     [Cell::Text(checkpoint.stream.clone()), size, Cell::Number(now), Cell::Text(signed.note().into())]
 }
@@ -118,7 +118,7 @@ impl<T: Sql> Store for T {
 
     fn rows(&mut self, streams: Streams<'_>, each: Each<'_, StoredRow>) -> Result<(), Failure> {
         let as_text = COLUMNS.iter().map(|column| {
-            let value = if column.cell_type == CellType::Time { T::DIALECT.microseconds } else { column.name };
+            let value = if column.of_type == Type::Time { T::DIALECT.microseconds } else { column.name };
             format!("CAST({value} AS {}) AS {}_text", T::DIALECT.text, column.name)
         });
         let select = format!("SELECT {}, line FROM {} e", as_text.collect::<Vec<_>>().join(", "), self.table(""));
@@ -143,9 +143,8 @@ impl<T: Sql> Store for T {
             }
         });
         let update = format!("UPDATE {} SET {}line = {head} || ' }}'", self.table(""), assignments.collect::<String>());
-        let ranges = entries.iter().flat_map(|(stream, runs)| runs.ranges().iter().map(move |range| (stream, range)));
-        let condition =
-            |(stream, (first, last)): (_, &_)| format!("(stream = '{stream}' AND seq BETWEEN {first} AND {last})");
+        let ranges = entries.iter().flat_map(|(stream, runs)| runs.ranges().map(move |range| (stream, range)));
+        let condition = |(stream, (first, last))| format!("(stream = '{stream}' AND seq BETWEEN {first} AND {last})");
         self.change(&update, &ranges.map(condition).collect::<Vec<_>>())
     }
 

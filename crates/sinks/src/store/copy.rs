@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use decision_ledger::{
     Error, Result, Snapshot,
-    format::{SigningKey, Timestamp},
-    upkeep::{Plan, Runs, Subject},
+    format::{Runs, SigningKey, Timestamp},
+    upkeep::{Plan, Subject},
 };
 use tempfile::TempDir;
 
@@ -23,9 +23,8 @@ pub struct Copy {
 impl Copy {
     /// Of every stream that may concern the subject.
     pub fn about(destination: &Destination, subject: &Subject) -> Result<Self> {
-        let (Subject::User(text) | Subject::Session(text) | Subject::Value(text)) = subject;
         // Letters and digits are spelt alike in JSON and in URLs. The start of an id is kept when it is cut.
-        let start: String = text.chars().take(32).collect();
+        let start: String = subject.text().chars().take(32).collect();
         let word = start.split(|c: char| !c.is_ascii_alphanumeric()).rev().max_by_key(|word| word.len());
         let mentions = word.filter(|word| !word.is_empty()).map(str::to_ascii_lowercase);
         Self::of(destination, &Selection { mentions, ..Selection::default() })
@@ -60,8 +59,7 @@ impl Copy {
 
         let mut blank = BTreeMap::<String, Runs>::new();
         for (stream, runs) in plan.blank.iter().chain(&plan.unfinished) {
-            let all = blank.entry(stream.clone()).or_default();
-            runs.ranges().iter().flat_map(|&(first, last)| first..=last).for_each(|seq| all.insert(seq));
+            blank.entry(stream.clone()).or_default().add(runs.ranges());
         }
         let removed =
             plan.remove.iter().map(|(_, prune)| (prune.stream.clone(), prune.size)).collect::<BTreeMap<_, _>>();

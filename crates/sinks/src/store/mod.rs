@@ -9,8 +9,7 @@ use std::collections::BTreeMap;
 pub use copy::Copy;
 use decision_ledger::{
     Result,
-    format::{SignedCheckpoint, Timestamp, line::Line, verify::UPKEEP_SUFFIX},
-    upkeep::Runs,
+    format::{Runs, SignedCheckpoint, Timestamp, UPKEEP_SUFFIX, line::Line},
 };
 use decision_ledger_services::{Failure, TextRow};
 pub use pull::{Pulled, pull};

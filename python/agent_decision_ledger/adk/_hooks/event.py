@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from ..._adapter import Fields
+from ..._values import same, snapshot
 from .. import _confirmations, _history
 from .. import _internals as adk
 from .._guards import Ruling
 from .._replies import Turn, calls_in, parts_of
-from .._run import Fields
-from .._values import same, snapshot
 from .base import Arguments, Hook, Recording
 from .model import record_provider_acts, record_reported
 

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from ..._native import new_attempt_id
-from .. import _builtin_guards, _probes
+from ..._adapter import Fields
+from ..._native import new_attempt_id, safety_block
+from .. import _executors
 from .. import _internals as adk
 from .._guards import Ruling
 from .._replies import calls_in, model_side_calls
-from .._run import Fields, Run, close
+from .._run import Run, close
 from .base import Arguments, Hook, Recording
 
 
@@ -33,7 +34,7 @@ class BeforeModel(ModelHook):
             if self.run.offered.get(self.agent.name) != tuple(request.tools_dict):
                 self.run.set_up(self.agent, request.tools_dict)
             if executor := _local_executor(self.agent):
-                _probes.install_executor(executor)
+                _executors.install(executor)
             self.run.hear_instruction(request.config and request.config.system_instruction)
         return None
 
@@ -111,7 +112,8 @@ async def record_provider_acts(run: Run, agent: Any, turn: Any, reply: Any) -> N
         if name != "code_execution" or not _local_executor(agent):
             call = {"tool": name, "step": run.steps.take(), "args": args, "model_rationale": {"text": turn.rationale}}
             await record_reported(run, {**run.fields(agent), **call})
-    if not turn.was_blocked and (block := _builtin_guards.safety_block(reply)):
+    finish_reason, error_code = (getattr(word, "value", word) for word in (reply.finish_reason, reply.error_code))
+    if not turn.was_blocked and (block := safety_block(finish_reason, error_code and str(error_code))):
         turn.was_blocked = True
         policy = {"source": "model", "rule": block[1], "basis": "observed"}
         entry = {"decision": "content_refused", "stage": block[0], "policy": policy, "answer": reply.error_message}

@@ -6,12 +6,12 @@ from google.adk.auth import AuthCredential
 from google.genai import types
 
 from ..._native import new_attempt_id
+from ..._values import same, snapshot
 from .. import _confirmations, _history
 from .. import _internals as adk
 from .._credentials import secrets_in
 from .._guards import Ruling
 from .._run import close
-from .._values import same, snapshot
 from .base import Arguments, Hook, Recording
 
 

@@ -5,7 +5,7 @@
 use decision_ledger::{
     Declaration, DeclaredOutcome,
     format::{Basis, Confirmation, Decision, Entry, Policy, Resolution, Source, Stage, Status, Verdict},
-    new_attempt_id,
+    random_id,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -91,7 +91,7 @@ impl Claude {
                 answer: present(reason),
                 ..about.unwrap_or_else(|| self.context())
             };
-            let mut report = Report::new(entry, &new_attempt_id());
+            let mut report = Report::new(entry, &random_id());
             report.observed.declared = ruling.declared.clone();
             out.push(report);
         }

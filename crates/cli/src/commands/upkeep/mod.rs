@@ -6,9 +6,9 @@ use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args};
 use decision_ledger::{
     Snapshot, Trust,
-    format::{SigningKey, Timestamp, for_terminal},
+    format::{Runs, SigningKey, Timestamp, for_terminal},
     keys,
-    upkeep::{Plan, Runs, Subject, plan_prune},
+    upkeep::{Plan, Subject, plan_prune},
 };
 use decision_ledger_sinks::{Copy, Location, Registered, spools_of};
 use serde_json::json;
