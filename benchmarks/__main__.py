@@ -4,28 +4,15 @@ import argparse
 import importlib
 import logging
 import os
+import sys
 import tempfile
 import warnings
 from pathlib import Path
 
-from .measure import Ratio, Timing
+from .measure import Ratio
+from .tables import Result, cells, row, tables
 
 PARTS = ["recording", "plugin", "adapters", "reading", "shipping", "operating"]
-
-
-def figure(cost: float, unit: str) -> str:
-    return f"{cost:,.0f} {unit}" if cost >= 100 else f"{cost:.3g} {unit}"
-
-
-def row(result: Ratio | Timing) -> str:
-    if isinstance(result, Timing):
-        costs = "; ".join(f"{size}: {figure(cost, result.unit)}" for size, cost in result.costs.items())
-        return f"| {result.work} | {costs} |"
-    goal = (
-        "" if result.goal is None else f"{result.goal:.2g}, {'met' if result.speedup >= result.goal else '**missed**'}"
-    )
-    costs = f"{figure(result.ours, result.unit)} | {result.peer} | {figure(result.theirs, result.unit)}"
-    return f"| {result.work} | {costs} | {result.speedup:.2f} | {goal} |"
 
 
 def main() -> None:
@@ -36,13 +23,14 @@ def main() -> None:
     options = parser.parse_args()
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
-    results: list[Ratio | Timing] = []
+    results: list[Result] = []
     with tempfile.TemporaryDirectory(dir=options.scratch) as scratch:
         os.environ.update(XDG_CONFIG_HOME=f"{scratch}/config", NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true")
         for part in options.parts:
             for result in importlib.import_module(f".{part}", __package__).run(Path(scratch)):
                 results.append(result)
-                print(row(result), flush=True)
+                print(row(cells(result)), file=sys.stderr)
+    print(tables(results))
     if options.chart:
         from .chart import draw
 

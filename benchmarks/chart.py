@@ -11,11 +11,9 @@ def draw(ratios: list[Ratio], path: Path) -> None:
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "ledger", "font.size": 9})
     figure, axes = pyplot.subplots(figsize=(9, 0.8 + 0.36 * len(ratios)), layout="constrained")
     for row, ratio in enumerate(ratios):
-        is_met = ratio.goal is None or ratio.speedup >= ratio.goal
-        axes.barh(row, ratio.speedup - 1, left=1, height=0.6, color="#2b7a78" if is_met else "#d9822b")
-        axes.text(max(ratio.speedup, ratio.goal or 1, 1) * 1.08, row, f"{ratio.speedup:.3g}", va="center")
-        if ratio.goal:
-            axes.plot([ratio.goal] * 2, [row - 0.4, row + 0.4], color="black", linewidth=1.2)
+        axes.barh(row, ratio.speedup - 1, left=1, height=0.6, color="#2b7a78" if ratio.is_met else "#d9822b")
+        axes.text(max(ratio.speedup, ratio.goal, 1) * 1.08, row, f"{ratio.speedup:.3g}", va="center")
+        axes.plot([ratio.goal] * 2, [row - 0.4, row + 0.4], color="black", linewidth=1.2)
     axes.set_yticks(
         range(len(ratios)), [f"{ratio.work}\nbeside {ratio.peer}".replace("`", "") for ratio in ratios], size=8
     )

@@ -15,6 +15,7 @@ LARGE = int(os.environ.get("BENCHMARK_ENTRIES", 10_000_000))
 def synthetic(scratch: Path, entries: int, streams: int) -> Path:
     directory = scratch / f"ledger-{entries}-{streams}"
     quietly(COMMAND.resolve().parent / "examples/synthetic", directory, entries, streams)
+    os.sync()  # Otherwise the disk would still be busy with it while it is measured.
     return directory
 
 

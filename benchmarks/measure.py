@@ -20,21 +20,33 @@ class Ratio:
     ours: float
     theirs: float
     unit: str
-    goal: float | None
+    goal: float
     """The least `theirs / ours` that we aim for."""
 
     @property
     def speedup(self) -> float:
         return self.theirs / self.ours
 
+    @property
+    def is_met(self) -> bool:
+        return self.speedup >= self.goal
+
 
 @dataclass
 class Timing:
-    """Something with no peer, at several sizes."""
+    """Something with no peer, in several cases."""
 
     work: str
     costs: dict[str, float]
     unit: str
+
+
+@dataclass
+class Scaling:
+    """Something with no peer, at each size of ledger."""
+
+    work: str
+    milliseconds: dict[str, float]
 
 
 def interleave(contenders: dict[str, Contender], rounds: int) -> dict[str, list[float]]:
@@ -48,6 +60,11 @@ def interleave(contenders: dict[str, Contender], rounds: int) -> dict[str, list[
 
 def medians(contenders: dict[str, Contender], rounds: int) -> dict[str, float]:
     return {name: statistics.median(costs) for name, costs in interleave(contenders, rounds).items()}
+
+
+def settled(contender: Contender) -> float:
+    """The median of three runs after a first. What takes over two seconds is run once."""
+    return first if (first := contender()) > 2 else statistics.median(contender() for _ in range(3))
 
 
 def seconds(work: Callable[[], object]) -> float:

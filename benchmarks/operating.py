@@ -1,6 +1,8 @@
 """What has no peer, at several sizes. At ten times the size, nothing should take much more than ten times as long."""
 
 import json
+import os
+import random
 import shutil
 import subprocess
 import sys
@@ -8,10 +10,18 @@ import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 
-from .ledgers import COMMAND, a_session, command, quietly, synthetic
-from .measure import Timing, medians, seconds
+from agent_decision_ledger import Reader
 
-SIZES = {"1,000": (1000, 1), "100,000": (100_000, 4), "1,000,000": (1_000_000, 4), "10,000 streams": (100_000, 10_000)}
+from .ledgers import COMMAND, a_session, command, quietly, synthetic
+from .measure import Scaling, Timing, medians, seconds, settled
+from .samples import arguments
+
+SIZES = {
+    "1,000 entries": (1000, 1),
+    "100,000": (100_000, 4),
+    "1,000,000": (1_000_000, 4),
+    "10,000 streams": (100_000, 10_000),
+}
 
 
 def viewer_pages(ledger: Path, session: str) -> dict[str, float]:
@@ -19,7 +29,7 @@ def viewer_pages(ledger: Path, session: str) -> dict[str, float]:
         "sessions": "",
         "timeline": f"timeline?id={session}",
         "findings": "findings",
-        "verification": "verification",
+        "verification": "verification?verify=1",
     }
     with subprocess.Popen([COMMAND, "serve", "--json", "--ledger", ledger], stdout=subprocess.PIPE) as server:
         try:
@@ -27,13 +37,38 @@ def viewer_pages(ledger: Path, session: str) -> dict[str, float]:
             browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor(), urllib.request.ProxyHandler({}))
             browser.open(url).read()
             addresses = {f"Viewer: {name}": url.partition("?")[0] + path for name, path in pages.items()}
-            return {name: seconds(lambda at=at: browser.open(at).read()) for name, at in addresses.items()}
+            return {
+                name: settled(lambda at=at: seconds(lambda: browser.open(at).read())) for name, at in addresses.items()
+            }
         finally:
             server.terminate()
 
 
-def everything(scratch: Path, ledger: Path) -> dict[str, float]:
+def from_python(ledger: Path, session: str) -> dict[str, float]:
+    reader = Reader(ledger)
+    questions = {"entries": lambda: reader.entries(session=session), "timeline": lambda: reader.timeline(session)}
+    return {f"`Reader.{name}`": settled(lambda ask=ask: seconds(ask)) for name, ask in questions.items()}
+
+
+def importing(scratch: Path, events: int) -> float:
+    """Each call is two events, which give two entries."""
+    chance, path = random.Random(1), scratch / "events.jsonl"
+    with path.open("w") as file:
+        for number in range(events):
+            call = {"id": f"call-{number // 2}", "name": "update_order"}
+            part = {"functionCall": call | {"args": arguments(chance)}}
+            part = {"functionResponse": call | {"response": {"status": "done"}}} if number % 2 else part
+            ids = {"id": f"event-{number}", "invocationId": f"e-{number // 10}", "sessionId": f"s-{number // 30}"}
+            print(json.dumps({**ids, "author": "agent", "content": {"parts": [part]}}), file=file)
+    took = command(scratch / "imported", "import", "adk", path)()
+    path.unlink()
+    shutil.rmtree(scratch / "imported")
+    return took
+
+
+def everything(scratch: Path, entries: int, streams: int) -> dict[str, float]:
     """Erasing and pruning come last, since they change the ledger."""
+    ledger = synthetic(scratch, entries, streams)
     session = a_session(ledger)
     commands = {
         "show": ["show"],
@@ -45,18 +80,23 @@ def everything(scratch: Path, ledger: Path) -> dict[str, float]:
         **{f"export --format {kind}": ["export", "--format", kind] for kind in ("jsonl", "csv", "ocsf")},
         "export --format parquet": ["export", "--format", "parquet", "--output", scratch / "export.parquet"],
     }
-    costs = {f"`{name}`": command(ledger, *words)() for name, words in commands.items()} | viewer_pages(ledger, session)
+    costs = {f"`{name}`": settled(command(ledger, *words)) for name, words in commands.items()}
+    costs |= from_python(ledger, session) | viewer_pages(ledger, session)
     costs["`ship` to a file"] = command(ledger, "ship", "--to", scratch / "shipped.jsonl")()
     quietly(COMMAND, "ship", "--forget", scratch / "shipped.jsonl", "--ledger", ledger)
-    for output in ("export.parquet", "shipped.jsonl"):
+    costs["`pull` from that file"] = command(scratch / "pulled", "pull", scratch / "shipped.jsonl")()
+    costs["`import adk` of as many events"] = importing(scratch, entries)
+    shutil.rmtree(scratch / "pulled")
+    for output in ("export.parquet", "shipped.jsonl", "shipped.jsonl.checkpoints"):
         (scratch / output).unlink()
+    os.sync()
     costs["`erase --session`"] = command(ledger, "erase", "--session", session, "--yes")()
     costs["`prune`, all of it"] = command(ledger, "prune", "--before", "2100-01-01", "--yes")()
     shutil.rmtree(ledger)
     return costs
 
 
-def run(scratch: Path) -> Iterator[Timing]:
+def run(scratch: Path) -> Iterator[Timing | Scaling]:
     starts = {
         "Python alone": [sys.executable, "-c", "pass"],
         "importing `Ledger`": [sys.executable, "-c", "from agent_decision_ledger import Ledger"],
@@ -68,6 +108,6 @@ def run(scratch: Path) -> Iterator[Timing]:
     )
     yield Timing("Start-up", costs, "ms")
 
-    by_size = {size: everything(scratch, synthetic(scratch, *shape)) for size, shape in SIZES.items()}
-    for work in by_size["1,000"]:
-        yield Timing(work, {size: costs[work] * 1e3 for size, costs in by_size.items()}, "ms")
+    by_size = {size: everything(scratch, *shape) for size, shape in SIZES.items()}
+    for work in by_size["1,000 entries"]:
+        yield Scaling(work, {size: costs[work] * 1e3 for size, costs in by_size.items()})

@@ -1,5 +1,6 @@
 """The whole command, beside the tools that people would otherwise use on the same files. The page cache is warm."""
 
+import itertools
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -39,11 +40,15 @@ def verifying(scratch: Path) -> Iterator[Ratio]:
         shutil.rmtree(scratch / name)
 
 
-def in_duckdb(ledger: Path, query: str) -> Contender:
-    """It is told the columns that it needs, which spares it from inferring a schema."""
-    columns = "{session_id: 'text', decision: 'text', tool: 'text', policy: 'struct(rule text)'}"
-    source = f"read_ndjson('{ledger}/*/*.jsonl', columns={columns})"
-    return lambda: seconds(lambda: duckdb.connect().execute(query.format(source=source)).fetchall())
+def in_duckdb(ledger: Path, query: str) -> dict[str, Contender]:
+    """As it is usually called, and told to read only the columns that the question needs."""
+    columns = ", columns={session_id: 'text', decision: 'text', tool: 'text', policy: 'struct(rule text)'}"
+
+    def contender(options: str) -> Contender:
+        text = query.format(source=f"read_ndjson('{ledger}/*/*.jsonl'{options})")
+        return lambda: seconds(lambda: duckdb.connect().execute(text).fetchall())
+
+    return {"DuckDB": contender(""), "DuckDB, four columns": contender(columns)}
 
 
 def run(scratch: Path) -> Iterator[Ratio]:
@@ -51,23 +56,19 @@ def run(scratch: Path) -> Iterator[Ratio]:
 
     ledger = synthetic(scratch, LARGE, 16)
     session, size = a_session(ledger), f"{LARGE:,} entries"
-    contenders = {
-        "show": command(ledger, "show", session),
-        "find": command(ledger, "find", "--session", session),
-        "rg": lambda: seconds(lambda: quietly("rg", "-F", session, ledger)),
-        "duckdb": in_duckdb(ledger, f"select * from {{source}} where session_id = '{session}'"),
-    }
-    cost = medians(contenders, 3)
-    for name in ("show", "find"):
-        yield Ratio(f"`{name}` of a session, {size}", "`rg -F`", cost[name], cost["rg"], "s", 1 / 1.5)
-        yield Ratio(f"`{name}` of a session, {size}", "DuckDB", cost[name], cost["duckdb"], "s", 10)
+    ours = {"show": command(ledger, "show", session), "find": command(ledger, "find", "--session", session)}
+    peers = {"`rg -F`": lambda: seconds(lambda: quietly("rg", "-F", session, ledger))}
+    peers |= in_duckdb(ledger, f"select * from {{source}} where session_id = '{session}'")
+    cost = medians(ours | peers, 3)
+    for name, peer in itertools.product(ours, peers):
+        yield Ratio(
+            f"`{name}` of a session, {size}", peer, cost[name], cost[peer], "s", 10 if "Duck" in peer else 1 / 1.5
+        )
 
+    ours = {words: command(ledger, *words.split()) for words in ("check", "report --summary", "report")}
     group_by = "select tool, policy.rule, count(*) from {source} where decision = 'tool_refused' group by all"
-    contenders = {
-        "check": command(ledger, "check"),
-        "report": command(ledger, "report"),
-        "duckdb": in_duckdb(ledger, group_by),
-    }
-    cost = medians(contenders, 3)
-    for name in ("check", "report"):
-        yield Ratio(f"`{name}`, {size}", "DuckDB's group-by", cost[name], cost["duckdb"], "s", 2)
+    peers = in_duckdb(ledger, group_by)
+    cost = medians(ours | peers, 3)
+    for name, peer in itertools.product(ours, peers):
+        yield Ratio(f"`{name}`, {size}", peer, cost[name], cost[peer], "s", 2)
+    shutil.rmtree(ledger)

@@ -1,7 +1,7 @@
 """`Ledger.record` from Python."""
 
 import asyncio
-import json
+import itertools
 import os
 import tempfile
 from collections.abc import Callable, Iterator
@@ -65,9 +65,18 @@ def provedex_log(directory: Path) -> Any:
     return record, lambda: None
 
 
-def bare_sync(directory: Path) -> Any:
-    file, line = os.open(directory / "log", os.O_WRONLY | os.O_APPEND | os.O_CREAT), json.dumps(decisions(1)).encode()
-    return lambda _: (os.write(file, line), os.fdatasync(file)), lambda: os.close(file)
+def bare_sync(entries: list[dict[str, Any]], scratch: Path) -> Log:
+    """It writes the very lines that the ledger makes of these entries."""
+    with tempfile.TemporaryDirectory(dir=scratch) as made, Ledger(made, durability="write") as ledger:
+        for entry in entries:
+            ledger.record(entry)
+        lines = itertools.cycle(next(Path(made).glob("*/*.jsonl")).read_bytes().splitlines(keepends=True))
+
+    def open_log(directory: Path) -> Any:
+        file = os.open(directory / "log", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+        return lambda _: (os.write(file, next(lines)), os.fdatasync(file)), lambda: os.close(file)
+
+    return open_log
 
 
 def microseconds_each(scratch: Path, log: Log, entries: list[dict[str, Any]], callers: int = 1) -> Contender:
@@ -116,7 +125,7 @@ def run(scratch: Path) -> Iterator[Ratio]:
     yield Ratio(work, "acgs-lite, buffered", cost["ours"], cost["acgs"], "µs", 3)
     yield Ratio(work, "home-made chain", cost["ours"], cost["chain"], "µs", 1)
 
-    cost = race({"ours": ours(), "bare": bare_sync}, 300, 21)
+    cost = race({"ours": ours(), "bare": bare_sync(decisions(300), scratch)}, 300, 21)
     yield Ratio("`Ledger.record`, `sync`", "bare write and fdatasync", cost["ours"], cost["bare"], "µs", 1 / 1.25)
 
     peers = {"home-made chain": homemade(sync=True), "acgs-lite": acgs(sync=True), "Provedex": provedex_log}

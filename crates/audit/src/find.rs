@@ -83,13 +83,16 @@ impl Filter {
         Some(needle(Value::from(values[0].as_str()).to_string().as_bytes()))
     }
 
-    /// The row's glance, if it matches.
-    pub(crate) fn select<'a>(&self, row: &Row<'a>) -> Result<Option<Glance<'a>>, Unreadable> {
+    /// What `visit` makes of the row, if it matches.
+    pub(crate) fn select<T>(
+        &self,
+        row: &Row<'_>,
+        visit: impl FnOnce(&Glance<'_>) -> T,
+    ) -> Result<Option<T>, Unreadable> {
         if !row.is_hit || !self.texts.iter().all(|text| text.as_json.is_match(row.bytes)) {
             return Ok(None);
         }
-        let glance = row.glance()?;
-        Ok(self.matches(row, &glance)?.then_some(glance))
+        row.glance(|glance| Ok(self.matches(row, glance)?.then(|| visit(glance))))
     }
 
     pub(crate) fn matches(&self, row: &Row<'_>, glance: &Glance<'_>) -> Result<bool, Unreadable> {
@@ -172,9 +175,9 @@ impl Reader<'_> {
             if earlier.is_some() && row.place.offset + u64::from(row.place.length) < seen_of(row.place.segment) {
                 return Ok(());
             }
-            if let Some(glance) = filter.select(row)? {
+            if let Some(unsigned) = filter.select(row, |glance| !row.is_signed(glance))? {
                 let line = Line::split(row.bytes).ok().filter(|line| line.entry().is_ok()).ok_or(Unreadable)?;
-                found.push(Found { line: line.readable().into(), unsigned: !row.is_signed(&glance) });
+                found.push(Found { line: line.readable().into(), unsigned });
             }
             Ok(())
         };
@@ -190,12 +193,14 @@ impl Reader<'_> {
         const END: u8 = 0xff;
         const ABSENT: u8 = 0xfe;
         let tally = |(key, counts): &mut (Vec<u8>, Map<Box<[u8]>, u64>), row: &Row<'_>| {
-            let Some(glance) = filter.select(row)? else { return Ok(()) };
             key.clear();
-            for field in fields {
-                key.extend_from_slice(field.of(&glance).as_ref().map_or(&[ABSENT], |value| value.as_bytes()));
-                key.push(END);
-            }
+            let make_key = |glance: &Glance<'_>| {
+                for field in fields {
+                    key.extend_from_slice(field.of(glance).as_ref().map_or(&[ABSENT], |value| value.as_bytes()));
+                    key.push(END);
+                }
+            };
+            let Some(()) = filter.select(row, make_key)? else { return Ok(()) };
             match counts.get_mut(key.as_slice()) {
                 Some(count) => *count += 1,
                 None => drop(counts.insert(key.as_slice().into(), 1)),

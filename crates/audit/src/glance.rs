@@ -2,7 +2,7 @@
 //!
 //! It follows the line's structure and does not validate its strings. Whatever is shown to a person is parsed in full.
 
-use jiff::civil::{Date, Time};
+use jiff::civil::Date;
 
 use crate::raw::{Members, Raw, split_value, string_of};
 
@@ -60,15 +60,8 @@ fn usual_length(name: &str, text: &[u8]) -> Option<usize> {
 }
 
 impl<'a> Glance<'a> {
-    /// `None` if the line is not laid out as an entry.
-    #[inline(always)]
-    pub(crate) fn of(line: &'a [u8]) -> Option<Self> {
-        let mut glance = Self::default();
-        glance.read(line).map(|()| glance)
-    }
-
-    /// In place, because a glance is too large to move.
-    fn read(&mut self, line: &'a [u8]) -> Option<()> {
+    /// Fills an empty glance, in place because it is too large to move. `None` if the line is not laid out as an entry.
+    pub(crate) fn read(&mut self, line: &'a [u8]) -> Option<()> {
         const CONTENT_HASH: &[u8] = br#","content_hash":""#;
         const SALT: &[u8] = br#","salt":""#;
         let is_head_end = |rest: &[u8]| rest.starts_with(CONTENT_HASH);
@@ -125,8 +118,8 @@ fn micros(text: &[u8]) -> Option<i64> {
     let text: &[u8; 29] = text.try_into().ok()?;
     let part = |at: usize, digits: usize| number(&text[at..at + digits]).map(|number| number as i64);
     let date = Date::new(part(1, 4)? as i16, part(6, 2)? as i8, part(9, 2)? as i8).ok()?;
-    let time = Time::new(part(12, 2)? as i8, part(15, 2)? as i8, part(18, 2)? as i8, 0).ok()?;
-    let seconds = date.duration_since(Date::constant(1970, 1, 1)).as_secs() + time.duration_since(Time::MIN).as_secs();
+    let (hour @ ..24, minute @ ..60, second @ ..60) = (part(12, 2)?, part(15, 2)?, part(18, 2)?) else { return None };
+    let seconds = date.duration_since(Date::constant(1970, 1, 1)).as_secs() + (hour * 60 + minute) * 60 + second;
     Some(seconds * 1_000_000 + part(21, 6)?)
 }
 
@@ -146,6 +139,11 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    fn glance_at(line: &[u8]) -> Option<Glance<'_>> {
+        let mut glance = Glance::default();
+        glance.read(line).map(|()| glance)
+    }
 
     #[test]
     fn a_glance_agrees_with_a_full_parse_whatever_the_text_and_never_panics_on_a_damaged_line() {
@@ -167,10 +165,12 @@ mod tests {
                 ..Entry::about_call(Decision::ToolCall, &tool, payload)
             };
             let mut line = Vec::new();
-            Unplaced::new(&entry, [0; 16], false).place(Position { stream: "k", seq: 7, prev: None }, &mut line);
+            Unplaced::new(&entry, [0; 16], false)
+                .unwrap()
+                .place(Position { stream: "k", seq: 7, prev: None }, &mut line);
             line.pop();
 
-            let glance = Glance::of(&line).unwrap();
+            let glance = glance_at(&line).unwrap();
             assert_eq!((glance.tool.text(), glance.session_id.text()), (tool.into(), session.into()));
             assert_eq!(glance.confirmation.get("approver").text(), approver);
             assert_eq!(Some(glance.late("error").text().into()), entry.error);
@@ -178,9 +178,9 @@ mod tests {
             assert_eq!(kind_initial(&line), Some(b'd'));
 
             let at = random.random_range(0..line.len());
-            Glance::of(&line[..at]).map(|glance| glance.late("error"));
+            glance_at(&line[..at]).map(|glance| glance.late("error"));
             line[at] = random.random();
-            Glance::of(&line).map(|glance| glance.late("error"));
+            glance_at(&line).map(|glance| glance.late("error"));
         }
     }
 }

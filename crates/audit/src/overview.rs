@@ -127,8 +127,8 @@ struct Tally {
 impl Reader<'_> {
     pub fn overview(&self, query: &Query) -> Result<Overview> {
         let tally = |tally: &mut Tally, row: &Row<'_>| {
-            let glance = row.glance()?;
-            let (fact, matches) = (Fact::of(row, &glance)?, row.is_hit && query.filter.matches(row, &glance)?);
+            let (fact, matches) =
+                row.glance(|glance| Ok((Fact::of(row, glance)?, row.is_hit && query.filter.matches(row, glance)?)))?;
             let (counts, first) = (Counts::of(fact.decision), (fact.time, fact.place));
             if matches && counts.total() > 0 {
                 tally.minutes.entry(fact.time / MINUTE).or_default().add(counts);

@@ -21,7 +21,7 @@ impl<'a> Raw<'a> {
     /// A string's text, or any other value's JSON.
     pub(crate) fn text(self) -> Cow<'a, str> {
         match self.0 {
-            [b'"', .., b'"'] if self.0.contains(&b'\\') => {
+            [b'"', .., b'"'] if self.0.iter().fold(false, |any, byte| any | (*byte == b'\\')) => {
                 serde_json::from_slice::<String>(self.0).unwrap_or_default().into()
             }
             [b'"', text @ .., b'"'] | text => {

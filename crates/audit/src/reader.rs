@@ -74,8 +74,12 @@ pub(crate) struct Row<'a> {
 pub(crate) struct Unreadable;
 
 impl<'a> Row<'a> {
-    pub(crate) fn glance(&self) -> Result<Glance<'a>, Unreadable> {
-        Glance::of(self.bytes).ok_or(Unreadable)
+    /// Lends `visit` the line's members.
+    #[inline]
+    pub(crate) fn glance<T>(&self, visit: impl FnOnce(&Glance<'a>) -> Result<T, Unreadable>) -> Result<T, Unreadable> {
+        let mut glance = Glance::default();
+        glance.read(self.bytes).ok_or(Unreadable)?;
+        visit(&glance)
     }
 
     pub(crate) fn is_signed(&self, glance: &Glance<'_>) -> bool {

@@ -3,9 +3,10 @@
 //! Threads last for one call. A global pool would hang in a forked child, and Python servers fork.
 
 use std::{
+    collections::VecDeque,
     num::NonZero,
     ops::ControlFlow,
-    sync::{Mutex, MutexGuard, PoisonError, mpsc},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc},
     thread,
 };
 
@@ -25,20 +26,27 @@ pub fn ordered_map<I: Sync, S: Default, T: Send, B>(
         return items.iter().try_for_each(|item| consume(item, map(&mut scratch, item)));
     }
     thread::scope(|scope| {
-        let start_worker = |first: usize| {
-            let (results, receiver) = mpsc::sync_channel(RESULTS_AHEAD);
-            let (map, mut share) = (&map, items.iter().skip(first).step_by(threads));
+        // Whichever thread is free takes the next item. They end once this function lets go of `jobs`.
+        let (jobs, queue) = mpsc::channel::<(&I, mpsc::SyncSender<T>)>();
+        let queue = Arc::new(Mutex::new(queue));
+        for (queue, map) in std::iter::repeat_n((queue, &map), threads) {
             scope.spawn(move || {
-                let mut scratch = S::default();
-                share.try_for_each(|item| results.send(map(&mut scratch, item)).ok())
+                let (mut scratch, next) = (S::default(), || lock(&queue).recv().ok());
+                std::iter::from_fn(next).try_for_each(|(item, result)| result.send(map(&mut scratch, item)).ok())
             });
-            receiver
-        };
-        let workers: Vec<_> = (0..threads).map(start_worker).collect();
-        // A worker's channel closes early only if it panicked, and the scope then passes that panic on.
-        let results =
-            items.iter().zip(workers.iter().cycle()).map_while(|(item, from)| Some((item, from.recv().ok()?)));
-        results.into_iter().try_for_each(|(item, result)| consume(item, result))
+        }
+        let mut submitted = items.iter().map(|item| {
+            let (result, receiver) = mpsc::sync_channel(1);
+            let _ = jobs.send((item, result));
+            (item, receiver)
+        });
+        let mut ahead: VecDeque<_> = submitted.by_ref().take(threads * RESULTS_AHEAD).collect();
+        // A result fails to come only if its worker panicked, and the scope then passes that panic on.
+        while let Some((item, Ok(result))) = ahead.pop_front().map(|(item, receiver)| (item, receiver.recv())) {
+            ahead.extend(submitted.next());
+            consume(item, result)?;
+        }
+        ControlFlow::Continue(())
     })
 }
 

@@ -60,8 +60,8 @@ pub(crate) struct Checker<'a, F> {
     context: Context<'a, F>,
     /// Calls and proposals, by attempt, until something closes them.
     open: Map<Key, Fact>,
-    /// What did not meet its other half in passing, by attempt.
-    strays: Buckets<Fact>,
+    /// What did not meet its other half in passing, by attempt. `None` is any decision other than a call.
+    strays: Buckets<Option<Fact>>,
     approvals: Buckets<Fact>,
     /// The approval of each call that was parked, for attempts that do not cite it.
     asked: Recent<Key>,
@@ -96,7 +96,7 @@ impl<'a, F: FnMut(Event<'_>) -> Result<()>> Checker<'a, F> {
                 return Ok(());
             }
             // Its proposal may have been another process's.
-            None if fact.attempt != 0 && !fact.is(Decision::ToolCall) => self.strays.push(fact.attempt, &fact)?,
+            None if fact.attempt != 0 && !fact.is(Decision::ToolCall) => self.strays.push(fact.attempt, &None)?,
             _ => {}
         }
         if fact.is(Decision::ToolCall) { self.begin(fact) } else { self.file_under_approval(&fact) }
@@ -132,11 +132,11 @@ impl<'a, F: FnMut(Event<'_>) -> Result<()>> Checker<'a, F> {
         if self.open.len() >= MAX_REMEMBERED {
             self.set_open_aside()?;
         }
-        self.open.insert(fact.attempt, fact).map_or(Ok(()), |earlier| self.strays.push(earlier.attempt, &earlier))
+        self.open.insert(fact.attempt, fact).map_or(Ok(()), |earlier| self.strays.push(earlier.attempt, &Some(earlier)))
     }
 
     fn set_open_aside(&mut self) -> Result<()> {
-        self.open.drain().try_for_each(|(attempt, fact)| self.strays.push(attempt, &fact))
+        self.open.drain().try_for_each(|(attempt, fact)| self.strays.push(attempt, &Some(fact)))
     }
 
     fn close(&mut self, outcome: Fact) -> Result<()> {
@@ -146,7 +146,7 @@ impl<'a, F: FnMut(Event<'_>) -> Result<()>> Checker<'a, F> {
                 self.context.has_unlinked |= outcome.is_erased;
                 Ok(())
             }
-            None => self.strays.push(outcome.attempt, &outcome),
+            None => self.strays.push(outcome.attempt, &Some(outcome)),
         }
     }
 
@@ -173,10 +173,11 @@ impl<'a, F: FnMut(Event<'_>) -> Result<()>> Checker<'a, F> {
         self.setups.removals().try_for_each(|pair| self.context.report(FindingKind::GuardRemoved, pair))
     }
 
-    fn settle(&mut self, attempt: &[Fact]) -> Result<()> {
-        let is_decided = attempt.iter().any(|fact| fact.kind != Kind::Proposal);
-        let mut statuses = attempt.iter().filter(|fact| fact.kind == Kind::Outcome).map(|outcome| outcome.status);
-        for fact in attempt.iter().filter(|fact| fact.is(Decision::ToolCall) || !is_decided) {
+    fn settle(&mut self, attempt: &[Option<Fact>]) -> Result<()> {
+        let is_decided = attempt.iter().any(|fact| fact.is_none_or(|fact| fact.kind != Kind::Proposal));
+        let facts = || attempt.iter().flatten();
+        let mut statuses = facts().filter(|fact| fact.kind == Kind::Outcome).map(|outcome| outcome.status);
+        for fact in facts().filter(|fact| fact.is(Decision::ToolCall) || !is_decided) {
             let fact = Fact { status: statuses.next().flatten(), ..*fact };
             if fact.status.is_none() && !fact.was_declined {
                 let is_unlinked = self.context.has_unlinked && !fact.is_erased && fact.call == 0;

@@ -62,6 +62,10 @@ pub(crate) struct Fact {
 }
 
 impl Fact {
+    pub(crate) fn read(row: &Row<'_>) -> Result<Self, Unreadable> {
+        row.glance(|glance| Self::of(row, glance))
+    }
+
     pub(crate) fn of(row: &Row<'_>, glance: &Glance<'_>) -> Result<Self, Unreadable> {
         let (kind, decision) = (glance.kind.word().ok_or(Unreadable)?, glance.decision.word());
         if kind == Kind::Decision && decision.is_none() {

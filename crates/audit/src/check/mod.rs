@@ -111,7 +111,7 @@ impl Reader<'_> {
             }
             _ => Ok(()),
         });
-        let collect = |facts: &mut Vec<Fact>, row: &Row<'_>| Fact::of(row, &row.glance()?).map(|fact| facts.push(fact));
+        let collect = |facts: &mut Vec<Fact>, row: &Row<'_>| Fact::read(row).map(|fact| facts.push(fact));
         self.scan(None, collect, |facts| {
             for fact in facts {
                 totals.entries += u64::from(period.contains(&fact.time));

@@ -42,7 +42,8 @@ pub(super) fn write(
 ) -> Result<Exported, ExportError> {
     let permits = permits(reader.snapshot, trust)?;
     let visit = |block: &mut Leaves, row: &Row<'_>| {
-        let (line, is_chosen) = (Line::split(row.bytes).map_err(|_| Unreadable)?, export.filter.select(row)?.is_some());
+        let (line, is_chosen) =
+            (Line::split(row.bytes).map_err(|_| Unreadable)?, export.filter.select(row, |_| ())?.is_some());
         if line.seq >= row.stream.checkpoint_size() {
             block.unsigned += u64::from(is_chosen);
             return Ok(());

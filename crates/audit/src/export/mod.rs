@@ -98,11 +98,10 @@ impl Export<'_> {
         mut write: impl FnMut(T) -> Result<(), ExportError>,
     ) -> Result<Exported, ExportError> {
         let visit = |(rendered, counts): &mut (T, Exported), row: &Row<'_>| {
-            let Some(glance) = self.filter.select(row)? else { return Ok(()) };
+            let Some(unsigned) = self.filter.select(row, |glance| !row.is_signed(glance))? else { return Ok(()) };
             let shown = self.shown(&Line::split(row.bytes).map_err(|_| Unreadable)?);
             let line = str::from_utf8(&shown).map_err(|_| Unreadable)?;
             let entry = serde_json::from_str(line).map_err(|_| Unreadable)?;
-            let unsigned = !row.is_signed(&glance);
             render(rendered, &Chosen { line, entry, unsigned });
             (counts.entries, counts.unsigned) = (counts.entries + 1, counts.unsigned + u64::from(unsigned));
             Ok(())

@@ -176,13 +176,15 @@ impl Report<'_> {
         let (scope, notes) = (&self.scope, &self.notes);
         let initials = [Kind::Decision, Kind::Proposal].map(|kind| kind.as_str().as_bytes()[0]);
         let visit = |bytes: &mut Vec<u8>, row: &Row<'_>| {
-            if initials.contains(&row.kind_initial) {
-                let glance = row.glance()?;
-                let fact = Fact::of(row, &glance)?;
-                let is_covered = scope.covers(fact.time, fact.conversation(), fact.tool);
-                is_covered.then(|| notes.row(&fact, &glance)).flatten().inspect(|cells| render(cells, bytes));
+            if !initials.contains(&row.kind_initial) {
+                return Ok(());
             }
-            Ok(())
+            row.glance(|glance| {
+                let fact = Fact::of(row, glance)?;
+                let is_covered = scope.covers(fact.time, fact.conversation(), fact.tool);
+                is_covered.then(|| notes.row(&fact, glance)).flatten().inspect(|cells| render(cells, bytes));
+                Ok(())
+            })
         };
         let mut written = Ok(());
         let scanned = self.reader.scan(None, visit, |bytes| {

@@ -14,7 +14,7 @@ pub use table::{Cell, Table, TableName};
 
 use crate::{
     Integrity, Period, Reader,
-    check::{Checker, Event, Finding, FindingKind, Key, Newest, Totals, key_of},
+    check::{Checker, Event, Fact, Finding, FindingKind, Key, Newest, Totals, key_of},
     integrity::Examined,
     overview::Counts,
     reader::{GO_ON, Row},
@@ -89,7 +89,12 @@ impl Reader<'_> {
         });
         let mut whole = tally::Tally::default();
         let visit = |(tally, facts): &mut (tally::Tally, Vec<_>), row: &Row<'_>| {
-            tally.add(self, row, &scope).map(|fact| facts.push(fact))
+            row.glance(|glance| {
+                let fact = Fact::of(row, glance)?;
+                tally.add(self, &fact, glance, &scope);
+                facts.push(fact);
+                Ok(())
+            })
         };
         self.scan(None, visit, |(tally, facts)| {
             whole.merge(tally);

@@ -11,8 +11,9 @@ use super::{Cell, Scope, Table};
 use crate::{
     Map, Reader,
     check::{Fact, Finding, FindingKind, Key, pair},
+    glance::Glance,
     overview::Counts,
-    reader::{Place, Row, Unreadable},
+    reader::Place,
     words,
 };
 
@@ -67,14 +68,12 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    pub(super) fn add(&mut self, reader: &Reader<'_>, row: &Row<'_>, scope: &Scope) -> Result<Fact, Unreadable> {
-        let glance = row.glance()?;
-        let fact = Fact::of(row, &glance)?;
+    pub(super) fn add(&mut self, reader: &Reader<'_>, fact: &Fact, glance: &Glance<'_>, scope: &Scope) {
         if fact.kind == Kind::Setup {
             self.setups.add(pair(1, glance.setup_id), 1, fact.place);
         }
         if !scope.covers(fact.time, fact.conversation(), fact.tool) {
-            return Ok(fact);
+            return;
         }
         let (unsigned, erased) = (u64::from(!fact.is_signed), u64::from(fact.is_erased));
         self.add_writer(
@@ -91,10 +90,9 @@ impl Tally {
                 self.refusals.add(parts.into_iter().fold(1, pair), 1, fact.place);
             }
             None if fact.kind == Kind::OutOfView => self.boundaries.add(pair(1, glance.boundary), 1, fact.place),
-            _ => return Ok(fact),
+            _ => return,
         }
         self.cited_setups.insert(pair(1, glance.setup_id));
-        Ok(fact)
     }
 
     fn add_writer(&mut self, stream: u32, more: Writer) {

@@ -73,11 +73,11 @@ pub(super) fn gather(reader: &Reader<'_>, id: &str) -> Result<Gathered> {
             sifted.erased_in = Some(row.place.segment);
         }
         if matches!(row.kind_initial, b'g' | b's') {
-            sifted.housekeeping.push(Fact::of(row, &row.glance()?)?);
+            sifted.housekeeping.push(Fact::read(row)?);
         } else if row.is_hit {
-            let glance = row.glance()?;
-            for (subject, full) in ids(&glance).into_iter().filter(|(_, full)| full.0.starts_with(prefix)) {
-                sifted.hits.push((subject, full.text().into(), Fact::of(row, &glance)?));
+            let ids = row.glance(|glance| Ok(ids(glance)))?;
+            for (subject, full) in ids.into_iter().filter(|(_, full)| full.0.starts_with(prefix)) {
+                sifted.hits.push((subject, full.text().into(), Fact::read(row)?));
             }
         }
         Ok(())
@@ -119,7 +119,7 @@ fn extend(
     let known: Set<_> = facts.iter().flat_map(links).filter(|(key, _)| *key != 0).collect();
     let collect = |found: &mut Vec<Fact>, row: &Row<'_>| {
         if row.is_hit && (!only_erased || row.bytes.ends_with(b" }")) {
-            let fact = Fact::of(row, &row.glance()?)?;
+            let fact = Fact::read(row)?;
             found.extend(links(&fact).any(|link| known.contains(&link)).then_some(fact));
         }
         Ok(())

@@ -12,7 +12,7 @@ mod read;
 mod write;
 
 pub use read::{Content, Line, LineError};
-pub use write::{Position, Unplaced};
+pub use write::{Position, TooLong, Unplaced};
 
 /// The longest line, without its newline.
 pub const MAX_LINE_BYTES: usize = 64 * 1024 - 1;

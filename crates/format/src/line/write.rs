@@ -23,9 +23,15 @@ pub struct Unplaced {
     content_hash: Hash,
 }
 
+/// An entry does not fit a line, wherever it may be placed.
+#[derive(Debug)]
+pub struct TooLong {
+    pub excess: usize,
+}
+
 impl Unplaced {
     /// `registered_tool` says that the application chose the tool's name. One that a model invented is content.
-    pub fn new(entry: &Entry, salt: [u8; 16], registered_tool: bool) -> Self {
+    pub fn new(entry: &Entry, salt: [u8; 16], registered_tool: bool) -> Result<Self, TooLong> {
         // No `..`: a new field does not compile until it has a place.
         #[rustfmt::skip]
         let Entry {
@@ -73,17 +79,15 @@ impl Unplaced {
         write!(content, false => native, masked, cut);
         write!(content, is_decision => model_rationale);
 
-        Self { content_hash: Hash::of(&[&content]), head, content }
+        match (POSITION_BYTES + head.len() + content.len()).saturating_sub(MAX_LINE_BYTES) {
+            0 => Ok(Self { content_hash: Hash::of(&[&content]), head, content }),
+            excess => Err(TooLong { excess }),
+        }
     }
 
     /// The most bytes that the line can have, wherever it is placed.
     pub fn size(&self) -> usize {
         POSITION_BYTES + self.head.len() + self.content.len()
-    }
-
-    /// By how many bytes the line could be too long, wherever it is placed.
-    pub fn excess(&self) -> usize {
-        self.size().saturating_sub(MAX_LINE_BYTES)
     }
 
     /// Appends the line and its newline to `out`, and returns its leaf hash.

@@ -6,7 +6,10 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::conceal::{Free, free_fields};
-use crate::format::{Entry, Hash, line::Unplaced};
+use crate::format::{
+    Entry, Hash,
+    line::{TooLong, Unplaced},
+};
 
 /// Names and ids longer than this are always cut, so that one id reads the same in every entry.
 const LABEL_BYTES: usize = 512;
@@ -20,12 +23,12 @@ const MIN_STRING_BYTES: usize = 64;
 pub(crate) fn fit(entry: &mut Entry, salt: [u8; 16], registered_tool: bool) -> Unplaced {
     cut_labels(entry);
     loop {
-        let line = Unplaced::new(entry, salt, registered_tool);
-        if line.excess() == 0 {
-            return line;
-        }
+        let excess = match Unplaced::new(entry, salt, registered_tool) {
+            Ok(line) => return line,
+            Err(TooLong { excess }) => excess,
+        };
         let sizes: Vec<usize> = free_fields(entry).map(|(_, field)| field.size()).collect();
-        let room = sizes.iter().sum::<usize>().saturating_sub(line.excess() + RESERVE_BYTES);
+        let room = sizes.iter().sum::<usize>().saturating_sub(excess + RESERVE_BYTES);
         if room >= MIN_FREE_BYTES || !halve_longest_list(entry) {
             cut_free_fields(entry, &sizes, room);
         }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use crate::{
-    Block, Result, Snapshot,
+    Block, Error, Result, Snapshot,
     error::cannot,
     format::{
         Entry, Erasure, ErasureReason, Kind, Prune, Runs, SigningKey, Timestamp, UPKEEP_SUFFIX,
@@ -136,7 +136,8 @@ pub fn write_upkeep(ledger: &Path, key: &SigningKey, entries: impl IntoIterator<
     }
     let stream = Stream::create(ledger, UPKEEP_SUFFIX, key.clone(), u64::MAX)?;
     for entry in entries {
-        stream.append(&Unplaced::new(&Entry { timestamp: Some(Timestamp::now()), ..entry }, crate::random(), true))?;
+        let line = Unplaced::new(&Entry { timestamp: Some(Timestamp::now()), ..entry }, crate::random(), true);
+        stream.append(&line.map_err(|_| Error::Usage("an upkeep entry does not fit a line".into()))?)?;
     }
     stream.checkpoint()
 }

@@ -5,7 +5,7 @@ use std::{
     io::{self, Write},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, Weak},
+    sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, Weak},
     thread,
     time::{Duration, Instant},
 };
@@ -64,6 +64,7 @@ struct Log {
 struct Durable {
     tree: Tree,
     syncing: bool,
+    waiting: usize,
 }
 
 impl Stream {
@@ -122,7 +123,7 @@ impl Stream {
     /// It never waits for the disk.
     pub(crate) fn append(self: &Arc<Self>, entry: &Unplaced) -> Result<u64> {
         let log = &mut *lock(&self.log);
-        self.abandoned.get().cloned().map_or(Ok(()), Err)?;
+        self.check_abandoned()?;
         if log.bytes >= self.segment_bytes {
             let next = Arc::new(create_segment(&self.directory, log.segment + 1)?);
             log.rotated.push(std::mem::replace(&mut log.file, next));
@@ -150,14 +151,24 @@ impl Stream {
     }
 
     /// On `Ok` the first `size` entries survive a power loss. All who wait share one sync.
+    ///
+    /// Each waiter wakes the next. Woken all at once, they would only put each other to sleep again on the next lock.
     pub(crate) fn sync(&self, size: u64) -> Result<()> {
-        let waiting = |durable: &mut Durable| durable.syncing && durable.tree.size() < size;
-        let durable = self.durable_changed.wait_while(lock(&self.durable), waiting);
-        let mut durable = durable.unwrap_or_else(PoisonError::into_inner);
-        if durable.tree.size() >= size {
+        let mut durable = lock(&self.durable);
+        if durable.syncing && durable.tree.size() < size {
+            durable.waiting += 1;
+            let is_early = |durable: &mut Durable| durable.syncing && durable.tree.size() < size;
+            durable = self.durable_changed.wait_while(durable, is_early).unwrap_or_else(PoisonError::into_inner);
+            durable.waiting -= 1;
+            if durable.tree.size() >= size || self.abandoned.get().is_some() {
+                let is_synced = durable.tree.size() >= size;
+                self.wake_next(durable);
+                return if is_synced { Ok(()) } else { self.check_abandoned() };
+            }
+        } else if durable.tree.size() >= size {
             return Ok(());
         }
-        self.abandoned.get().cloned().map_or(Ok(()), Err)?;
+        self.check_abandoned()?;
         durable.syncing = true;
         drop(durable);
 
@@ -166,9 +177,20 @@ impl Stream {
         let mut durable = lock(&self.durable);
         durable.syncing = false;
         let synced = synced.map(|tree| durable.tree = tree);
-        drop(durable);
-        self.durable_changed.notify_all();
+        self.wake_next(durable);
         synced
+    }
+
+    fn wake_next(&self, durable: MutexGuard<'_, Durable>) {
+        let is_awaited = durable.waiting > 0;
+        drop(durable);
+        if is_awaited {
+            self.durable_changed.notify_one();
+        }
+    }
+
+    fn check_abandoned(&self) -> Result<()> {
+        self.abandoned.get().cloned().map_or(Ok(()), Err)
     }
 
     fn sync_written(&self) -> io::Result<Tree> {
