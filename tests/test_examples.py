@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -21,6 +22,6 @@ def test_the_support_agent_tells_its_story_and_verifies(tmp_path):
 
 
 def test_the_rust_example_verifies(directory):
-    example = [ROOT / "target/debug/examples/record", directory]
+    example = [Path(shutil.which("decision-ledger")).resolve().parent / "examples/record", directory]
     assert subprocess.run(example, check=True, capture_output=True, text=True).stdout == "3 entries, verified: true\n"
     assert Story(directory).words == "refused call"

@@ -27,6 +27,8 @@ ApproverOption = Named | Callable[[Any], Named | Awaitable[Named]]
 
 def checked_approver(approver: ApproverOption) -> ApproverOption:
     if not callable(approver):
+        if not isinstance(approver, str | Approver | None):
+            raise ValueError("approver is a name, an `Approver`, or a function that gives one")
         _approver_fields(approver)
     return approver
 

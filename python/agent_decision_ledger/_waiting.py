@@ -7,7 +7,6 @@ would reorder parallel tools.
 import asyncio
 import contextlib
 import functools
-import math
 import os
 import weakref
 from collections.abc import Callable
@@ -56,15 +55,14 @@ def _new_watch(loop: Loop) -> "_Watch":
 class _Watch:
     """Tells one loop when waits on other threads are over, or overdue.
 
-    It lasts as long as its loop, because a new pipe and timer for each wait would cost as much as a sync. So between
-    waits it holds neither the loop, nor a recorder, nor the context of a caller.
+    It lasts as long as its loop, so that no wait pays for a new pipe. Between waits it holds neither the loop,
+    nor a recorder, nor the context of a caller.
     """
 
     def __init__(self) -> None:
         self.queues: dict[Recorder, _Queue] = {}
         self._bell: Bell | None = None
-        self._waits: dict[Pending, tuple[float, Callable[[Pending], None]]] = {}
-        self._alarm = math.inf
+        self._waits: dict[Pending, tuple[asyncio.TimerHandle, Callable[[Pending], None]]] = {}
 
     def start(
         self, loop: Loop, begin: Callable[[Bell], Pending], deadline: float, finish: Callable[[Pending | None], None]
@@ -75,8 +73,7 @@ class _Watch:
         except OSError:
             finish(None)
         else:
-            self._waits[pending] = deadline, finish
-            self._wake_by(loop, deadline)
+            self._waits[pending] = loop.call_at(deadline, self._end, pending), finish
 
     def _listen(self, loop: Loop) -> Bell:
         bell = Bell()
@@ -89,21 +86,12 @@ class _Watch:
         with contextlib.suppress(BlockingIOError):
             os.read(bell.fileno(), 256)
         for pending in list(filter(Pending.is_over, self._waits)):
-            self._waits.pop(pending)[1](pending)
+            self._end(pending)
 
-    def _wake_by(self, loop: Loop, deadline: float) -> None:
-        if deadline < self._alarm:
-            self._alarm = deadline
-            loop.call_at(deadline, self._woke, loop, context=Context())
-
-    def _woke(self, loop: Loop) -> None:
-        self._alarm = math.inf
-        for pending, (deadline, finish) in list(self._waits.items()):
-            if deadline > loop.time():
-                self._wake_by(loop, deadline)
-            else:
-                del self._waits[pending]
-                finish(pending)
+    def _end(self, pending: Pending) -> None:
+        timer, finish = self._waits.pop(pending)
+        timer.cancel()
+        finish(pending)
 
 
 class _Queue:

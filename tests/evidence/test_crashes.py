@@ -233,6 +233,33 @@ def test_on_a_slow_disk_the_event_loop_never_syncs_and_tasks_share_one_sync(dire
     assert 1 <= len([path for _, path in syncs if path.endswith(".jsonl")]) <= 5
 
 
+CROWD = """
+import os, sys
+from concurrent.futures import ThreadPoolExecutor
+from agent_decision_ledger import Ledger, LedgerError
+
+def record(number):
+    try:
+        receipt = ledger.record({"decision": "tool_call", "tool": "pay", "call_id": number})
+        os.write(1, f"acted {receipt.attempt_id}\\n".encode())
+    except LedgerError:
+        os.write(1, f"stopped {number}\\n".encode())
+
+with Ledger(sys.argv[1]) as ledger, ThreadPoolExecutor(32) as pool:
+    list(pool.map(record, range(640)))
+"""
+
+
+def test_threads_that_share_a_sync_all_learn_that_it_failed(directory, tmp_path):
+    command("keygen")
+    failing = strace(tmp_path / "trace", "--trace=fdatasync", "--inject=fdatasync:error=EIO:delay_enter=50ms:when=3")
+    done = run([*failing, sys.executable, "-c", CROWD, directory])
+    acted, stopped = said(done, "acted"), said(done, "stopped")
+    assert len(stopped) > 1 and len(acted) + len(stopped) == 640
+    assert acted <= {entry.get("attempt_id") for entry in entries(directory) if entry.get("decision")}
+    verify(directory)
+
+
 STUCK = """
 import asyncio, os, sys
 from agent_decision_ledger import Ledger, LedgerError

@@ -57,6 +57,25 @@ def test_each_forked_child_signs_a_stream_of_its_own(directory, durability):
     verify(directory, "--strict")
 
 
+FORKS_AFTER_WAITING = """
+import asyncio, multiprocessing, sys
+from agent_decision_ledger import Ledger
+
+ledger = Ledger(sys.argv[1], timeout=20)
+record = lambda tool: asyncio.run(ledger.arecord({"decision": "tool_call", "tool": tool}))
+record("parent")
+(worker := multiprocessing.get_context("fork").Process(target=record, args=["child"])).start()
+worker.join()
+record("parent")
+sys.exit(worker.exitcode)
+"""
+
+
+def test_a_forked_child_hands_no_wait_to_a_thread_of_its_parent(directory):
+    python(FORKS_AFTER_WAITING, directory)
+    assert sorted(entry["tool"] for entry in entries(directory)) == ["child", "parent", "parent"]
+
+
 def test_workers_that_start_together_agree_on_one_key(directory):
     source = "import sys, agent_decision_ledger as a; a.Ledger(sys.argv[1]).record({'decision': 'content_refused'})"
     with ThreadPoolExecutor(8) as pool:

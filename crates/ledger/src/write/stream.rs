@@ -123,7 +123,7 @@ impl Stream {
     /// It never waits for the disk.
     pub(crate) fn append(self: &Arc<Self>, entry: &Unplaced) -> Result<u64> {
         let log = &mut *lock(&self.log);
-        self.check_abandoned()?;
+        self.failure().cloned().map_or(Ok(()), Err)?;
         if log.bytes >= self.segment_bytes {
             let next = Arc::new(create_segment(&self.directory, log.segment + 1)?);
             log.rotated.push(std::mem::replace(&mut log.file, next));
@@ -154,21 +154,16 @@ impl Stream {
     ///
     /// Each waiter wakes the next. Woken all at once, they would only put each other to sleep again on the next lock.
     pub(crate) fn sync(&self, size: u64) -> Result<()> {
+        let is_early = |durable: &mut Durable| durable.syncing && durable.tree.size() < size;
         let mut durable = lock(&self.durable);
-        if durable.syncing && durable.tree.size() < size {
-            durable.waiting += 1;
-            let is_early = |durable: &mut Durable| durable.syncing && durable.tree.size() < size;
-            durable = self.durable_changed.wait_while(durable, is_early).unwrap_or_else(PoisonError::into_inner);
-            durable.waiting -= 1;
-            if durable.tree.size() >= size || self.abandoned.get().is_some() {
-                let is_synced = durable.tree.size() >= size;
-                self.wake_next(durable);
-                return if is_synced { Ok(()) } else { self.check_abandoned() };
-            }
-        } else if durable.tree.size() >= size {
-            return Ok(());
+        durable.waiting += 1;
+        durable = self.durable_changed.wait_while(durable, is_early).unwrap_or_else(PoisonError::into_inner);
+        durable.waiting -= 1;
+        let is_synced = durable.tree.size() >= size;
+        if let Some(settled) = is_synced.then_some(Ok(())).or_else(|| self.failure().cloned().map(Err)) {
+            self.wake_next(durable);
+            return settled;
         }
-        self.check_abandoned()?;
         durable.syncing = true;
         drop(durable);
 
@@ -187,10 +182,6 @@ impl Stream {
         if is_awaited {
             self.durable_changed.notify_one();
         }
-    }
-
-    fn check_abandoned(&self) -> Result<()> {
-        self.abandoned.get().cloned().map_or(Ok(()), Err)
     }
 
     fn sync_written(&self) -> io::Result<Tree> {
