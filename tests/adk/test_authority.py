@@ -17,7 +17,17 @@ from google.oauth2 import service_account
 from mcp import StdioServerParameters
 from support.adk import SECRET, agent, call, reply, text
 from support.ledgers import holds
-from support.scenarios import _API_KEY, _KEY, SCENARIOS, _authenticated, _consent, _google, _oauth, _openapi, _server
+from support.scenarios import SCENARIOS
+from support.scenarios.authority import (
+    API_KEY,
+    API_KEY_SCHEME,
+    authenticated_tool,
+    give_consent,
+    google_tool,
+    oauth_scheme,
+    openapi_tools,
+    serving,
+)
 
 MCP_SERVER = str(Path(__file__).with_name("mcp_server.py"))
 BEARER = (
@@ -87,9 +97,11 @@ def key_file(url):
 
 
 async def test_a_service_account_of_an_openapi_tool(w, story, directory):
-    with _server(w) as url:
+    with serving(w) as url:
         account = ac.ServiceAccount(service_account_credential=key_file(url), scopes=["read"])
-        await w.run(_openapi(url, BEARER[0], ac.AuthCredential(auth_type="serviceAccount", service_account=account)))
+        await w.run(
+            openapi_tools(url, BEARER[0], ac.AuthCredential(auth_type="serviceAccount", service_account=account))
+        )
     assert w.truth.ran == [("fetch", {"sent": f"Bearer {SECRET}-minted"})]
     assert story().call["authority"] == {
         **{"mode": "agent-auth", "principal": ROBOT, "basis": "observed"},
@@ -99,11 +111,11 @@ async def test_a_service_account_of_an_openapi_tool(w, story, directory):
 
 
 async def test_a_service_account_of_a_google_tool_names_whom_it_acts_as(w, story):
-    with _server(w) as url:
+    with serving(w) as url:
         robot = service_account.Credentials.from_service_account_info(
             key_file(url), scopes=["read"], subject="boss@example.com"
         )
-        await w.run(_google(w, credentials=robot))
+        await w.run(google_tool(w, credentials=robot))
     authority = story().call["authority"]
     assert (authority["mode"], authority["principal"], authority["subject"]) == (
         "agent-auth",
@@ -113,7 +125,7 @@ async def test_a_service_account_of_a_google_tool_names_whom_it_acts_as(w, story
 
 
 async def test_a_google_tool_after_consent_acts_for_the_user(w, story):
-    root = _google(w, client_id="client-1", client_secret=SECRET, scopes=["read"])
+    root = google_tool(w, client_id="client-1", client_secret=SECRET, scopes=["read"])
     config = root.tools[0]._credentials_manager.credentials_config
     config._token_cache_key = "cached"
     token = {"token": SECRET, "refresh_token": SECRET, "client_id": "client-1", "client_secret": SECRET}
@@ -126,14 +138,14 @@ async def test_basic_authentication_names_its_user(w, story):
     basic = ac.AuthCredential(
         auth_type="http", http={"scheme": "basic", "credentials": {"username": "bot", "password": SECRET}}
     )
-    await w.run(_authenticated(w, oas.HTTPBase(scheme="basic"), basic))
+    await w.run(authenticated_tool(w, oas.HTTPBase(scheme="basic"), basic))
     assert (story().call["authority"]["mode"], story().call["authority"]["principal"]) == ("agent-auth", "bot")
 
 
 async def test_a_key_is_told_apart_by_a_keyed_fingerprint(w, story):
     other = ac.AuthCredential(auth_type="apiKey", api_key="another-key")
-    for key in (_KEY, other, _KEY):
-        await w.run(_authenticated(w, _API_KEY, key))
+    for key in (API_KEY, other, API_KEY):
+        await w.run(authenticated_tool(w, API_KEY_SCHEME, key))
     first, second, third = (entry["authority"]["principal"] for entry in story()["call"])
     assert first == third != second
     assert first.startswith("fingerprint:")
@@ -143,9 +155,9 @@ async def test_a_configured_credential_is_masked_wherever_it_turns_up(w, story, 
     def note(words: str):
         raise ValueError(f"bad {words}")
 
-    root = _authenticated(w, _API_KEY, _KEY)
+    root = authenticated_tool(w, API_KEY_SCHEME, API_KEY)
     root.tools.append(note)
-    root.model.steps = [reply(text(f"it is {_KEY.api_key}"), call("note", words=f"x{_KEY.api_key}x"))]
+    root.model.steps = [reply(text(f"it is {API_KEY.api_key}"), call("note", words=f"x{API_KEY.api_key}x"))]
     await w.run(root)
     assert (story().call["args"], story().outcome["error"]) == ({"words": "x[masked]x"}, "ValueError: bad x[masked]x")
     assert not holds(directory, SECRET)
@@ -164,8 +176,8 @@ async def test_declared_authority_fills_in_only_what_is_unknown(world_with, stor
 
 
 async def test_a_function_that_asks_for_consent_acts_for_the_user_and_its_token_is_masked(w, story, directory):
-    with _server(w) as url:
-        scheme, client = _oauth(url, "authorizationCode")
+    with serving(w) as url:
+        scheme, client = oauth_scheme(url, "authorizationCode")
         config = AuthConfig(auth_scheme=scheme, raw_auth_credential=client)
 
         def fetch(tool_context):
@@ -175,7 +187,7 @@ async def test_a_function_that_asks_for_consent_acts_for_the_user_and_its_token_
             return {"waiting": True}
 
         await w.run(agent(call("fetch"), tools=[fetch]))
-        await _consent(w)
+        await give_consent(w)
     before, after = (entry["authority"] for entry in story()["call"])
     assert before["mode"] == "unknown"
     assert (after["mode"], after["principal"], after["basis"]) == ("user-auth", "alice", "inferred")
@@ -184,7 +196,7 @@ async def test_a_function_that_asks_for_consent_acts_for_the_user_and_its_token_
 
 
 async def test_a_credential_from_the_credential_service_is_masked(w, story, directory):
-    config = AuthConfig(auth_scheme=_API_KEY, exchanged_auth_credential=_KEY)
+    config = AuthConfig(auth_scheme=API_KEY_SCHEME, exchanged_auth_credential=API_KEY)
 
     async def fetch(tool_context):
         await tool_context.save_credential(config)

@@ -9,7 +9,7 @@ from google.adk.agents import BaseAgent, LlmAgent, ParallelAgent
 from google.adk.models.base_llm import BaseLlm
 from support.adk import CONFIRM, agent, answer, call, content, reply, text
 from support.ledgers import command
-from support.scenarios import _workflow
+from support.scenarios.paths import workflow_of
 
 
 def asking(words, amount, id=None):
@@ -28,7 +28,7 @@ def two_workers(w):
         return ["x", "y"]
 
     worker = w.gated(asking("one", 1, "call_0"), asking("two", 2, "call_0"), name="a")
-    return _workflow(split, node(worker, parallel_worker=True))
+    return workflow_of(split, node(worker, parallel_worker=True))
 
 
 @pytest.mark.parametrize("root", [two_agents, two_workers])

@@ -60,6 +60,26 @@ def test_adk_web_takes_the_plugin_by_name(tmp_path, directory, story, monkeypatc
     assert (story().words, story().call["session_id"]) == ("call", session)
 
 
+async def test_a_plugin_that_is_in_the_app_and_also_named_to_adk_web_records_once(directory, story, caplog):
+    w = World([DecisionLedgerPlugin(directory), DecisionLedgerPlugin(f"{directory}/", name="from_the_command")])
+    await w.run(w.payer())
+    assert (story().words, len(w.truth.ran)) == ("call", 1)
+    assert "'from_the_command' records nothing" in caplog.text
+
+
+async def test_of_two_plugins_the_one_with_more_sinks_records(directory, story, tmp_path):
+    w = World([DecisionLedgerPlugin(directory), DecisionLedgerPlugin([directory, tmp_path / "all.jsonl"], name="more")])
+    await w.run(w.payer())
+    w.extra[1].ledger.close()
+    assert story().words == "call" and (tmp_path / "all.jsonl").read_text().count('"tool_call"') == 1
+
+
+def test_two_plugins_that_share_only_some_sinks_are_refused(directory, tmp_path):
+    plugins = [DecisionLedgerPlugin([directory, tmp_path / f"{name}.jsonl"], name=name) for name in "ab"]
+    with pytest.raises(ValueError, match="'a' and 'b' share a sink"):
+        InMemoryRunner(app=App(name="app", root_agent=agent(), plugins=plugins))
+
+
 def test_with_no_arguments_and_a_new_loop_for_every_call(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     w, plugin = World(), DecisionLedgerPlugin()

@@ -65,13 +65,13 @@ def test_a_credential_that_cannot_be_read_is_unknown(monkeypatch, name):
     from google.adk.tools.mcp_tool import McpTool, StreamableHTTPConnectionParams
     from google.adk.tools.mcp_tool.mcp_session_manager import MCPSessionManager
     from mcp.types import Tool
-    from support.scenarios import _API_KEY, _KEY, _openapi
+    from support.scenarios.authority import API_KEY, API_KEY_SCHEME, openapi_tools
 
     if name.startswith("MCP"):
         connection = StreamableHTTPConnectionParams(url="http://127.0.0.1:9", headers={"x-api-key": "key-1"})
         tool = McpTool(mcp_tool=Tool(name="t", inputSchema={}), mcp_session_manager=MCPSessionManager(connection))
     else:
-        rest = _openapi("http://127.0.0.1:9", _API_KEY, _KEY).tools[0].get_tool("fetch")
+        rest = openapi_tools("http://127.0.0.1:9", API_KEY_SCHEME, API_KEY).tools[0].get_tool("fetch")
         tool = IntegrationConnectorTool(*["x"] * 8, rest_api_tool=rest)
     assert _credentials.observe(tool)["credential"]["kind"] == "configured"
     rename(monkeypatch, name)

@@ -275,12 +275,12 @@ async def test_a_langchain_tool_is_seen_to_be_entered_or_not(w, story):
 @pytest.mark.usefixtures("adk_2")
 async def test_a_node_that_is_retried_has_its_outcomes_in_order(w, story):
     from google.adk.workflow import RetryConfig, node
-    from support.scenarios import _prepare, _workflow
+    from support.scenarios.paths import prepare, workflow_of
 
     def flaky(amount: int):
         w.did("flaky")
         return 1 / (len(w.truth.ran) - 1)
 
-    await w.run(_workflow(_prepare, node(FunctionTool(flaky), retry_config=RetryConfig(initial_delay=0.001))))
+    await w.run(workflow_of(prepare, node(FunctionTool(flaky), retry_config=RetryConfig(initial_delay=0.001))))
     order = [entry.get("status") or entry["decision"] for entry in story().entries if entry.get("attempt_id")]
     assert order == ["tool_call", "raised", "tool_call", "returned"]

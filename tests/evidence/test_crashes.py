@@ -245,17 +245,19 @@ def record(number):
     except LedgerError:
         os.write(1, f"stopped {number}\\n".encode())
 
-with Ledger(sys.argv[1]) as ledger, ThreadPoolExecutor(32) as pool:
-    list(pool.map(record, range(640)))
+ledger = Ledger(sys.argv[1])
+with ThreadPoolExecutor(32) as pool:
+    list(pool.map(record, range(3200)))
 """
 
 
 def test_threads_that_share_a_sync_all_learn_that_it_failed(directory, tmp_path):
+    """Each thread's third sync fails. There are at least a hundred syncs, so some thread gets that far."""
     command("keygen")
     failing = strace(tmp_path / "trace", "--trace=fdatasync", "--inject=fdatasync:error=EIO:delay_enter=50ms:when=3")
     done = run([*failing, sys.executable, "-c", CROWD, directory])
     acted, stopped = said(done, "acted"), said(done, "stopped")
-    assert len(stopped) > 1 and len(acted) + len(stopped) == 640
+    assert len(stopped) > 1 and len(acted) + len(stopped) == 3200
     assert acted <= {entry.get("attempt_id") for entry in entries(directory) if entry.get("decision")}
     verify(directory)
 

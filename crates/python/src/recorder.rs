@@ -1,6 +1,6 @@
 //! The recorder, for Python.
 
-use std::sync::Arc;
+use std::{collections::HashSet, path::PathBuf, sync::Arc};
 
 use decision_ledger::{
     Error, Observed,
@@ -98,6 +98,18 @@ impl Recorder {
     #[getter]
     fn waits_for_sink(&self) -> bool {
         self.0.waits_for_sink()
+    }
+
+    /// A name for each sink, which another recorder has only if it writes to the same one.
+    #[getter]
+    fn places(&self) -> HashSet<String> {
+        let place = |location: &Location| match location {
+            Location::Directory(_) => self.0.directory().components().collect::<PathBuf>().display().to_string(),
+            // Different functions may have one name.
+            Location::Sink(sink) if sink.is_callback() => format!("{sink:p}"),
+            Location::Sink(sink) => sink.id(),
+        };
+        self.1.iter().map(place).collect()
     }
 
     fn is_delivering(&self) -> bool {

@@ -61,12 +61,12 @@ class Call:
         # ADK calls the agent of a workflow's tool node "unknown".
         self.is_node = getattr(getattr(context, "node", None), "__dict__", {}).get("tool") is tool
         path = context.node_path if self.is_node else None
-        branch = invocation and invocation.branch
-        self._key = _history.node_key(path) if path else (context.agent_name, branch, context.function_call_id or "")
+        agent_name, branch, call_id = context.agent_name, invocation and invocation.branch, context.function_call_id
+        self._key = _history.node_key(path) if path else (agent_name, branch, call_id or "")
         self.fields = {
-            **run.fields(self._agent or run.root, path or context.agent_name),
+            **run.fields(self._agent or run.root, path or agent_name),
             "tool": tool.name,
-            "call_id": context.function_call_id,
+            "call_id": call_id,
             "attempt_id": new_attempt_id(),
             "proposed_args": self._args_seen,
             "checks": self._checks if sees_guards else None,
@@ -103,7 +103,8 @@ class Call:
         else:
             fields["model_rationale"] = {"text": turn.rationale}
             fields["proposed_args"] = asked.model_args if asked else self._args_seen
-        self._checks += [{"by": by, "verdict": "changed"} for by in (asked.changed_by if asked else ())]
+        for by in asked.changed_by if asked else ():
+            self._checks.append({"by": by, "verdict": "changed"})
 
     def _follow_approval(self) -> None:
         if request := _confirmations.request_for(self.run, self.context.session, self._key):
@@ -124,10 +125,10 @@ class Call:
         return self.fields["confirmation"]["resolution"] if "confirmation" in self.fields else None
 
     def _asks_approval(self) -> bool:
-        return self.context.function_call_id in self.context.actions.requested_tool_confirmations
+        return self.fields["call_id"] in self.context.actions.requested_tool_confirmations
 
     def _asks_credentials(self) -> bool:
-        return self.context.function_call_id in self.context.actions.requested_auth_configs
+        return self.fields["call_id"] in self.context.actions.requested_auth_configs
 
     async def guard_ran(self, ruling: Ruling) -> None:
         if self._stopped_by:  # ADK 1 goes on after a callback's empty answer.
@@ -184,8 +185,7 @@ class Call:
         execution.parent.is_open = False
         if execution.stored is None:
             return
-        actions, call_id = self.context.actions, self.fields["call_id"]
-        asks_approval = call_id in actions.requested_tool_confirmations
+        asks_approval = self._asks_approval()
         if asks_approval and not self.attempt.asked_by:
             self.attempt.asked_by = self._own_ruling(execution, None)
         outcome = execution.outcome
@@ -196,8 +196,7 @@ class Call:
                 or inspect.isasyncgen(result)
             )
             outcome.setdefault(
-                "status",
-                "pending" if waits or asks_approval or call_id in actions.requested_auth_configs else "returned",
+                "status", "pending" if waits or asks_approval or self._asks_credentials() else "returned"
             )
             execution.result = snapshot(result) if self._may_be_edited() else result
         elif type(error).__name__ == "NodeInterruptedError":
@@ -206,7 +205,7 @@ class Call:
             outcome["status"] = "cancelled"
         else:
             outcome.update(status="raised", error=describe(error))
-        if target := actions.transfer_to_agent:
+        if target := self.context.actions.transfer_to_agent:
             outcome.setdefault("native", {})["transfer_to_agent"] = target
         if not isinstance(error, Exception | None) or self._task is None:
             self._close()
@@ -229,7 +228,7 @@ class Call:
         )
 
     def _may_be_edited(self) -> bool:
-        return bool(self.run.guards) or self.has_later_callbacks()
+        return self.run.has_guards or self.has_later_callbacks()
 
     def has_later_callbacks(self) -> bool:
         return not self.is_node and (self._agent is None or bool(vars(self._agent).get("after_tool_callback")))

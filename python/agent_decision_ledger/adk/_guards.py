@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Awaitable, Callable
+from contextvars import Token
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -63,7 +64,7 @@ async def watch(
                 frame = getattr(answer, "cr_frame", None)
                 answer = await answer
         finally:
-            restore(declarations, token)
+            restore(token)
     except Exception as error:
         ruling.answer, ruling.raised, ruling.place = describe(error), True, _raised_at(error, function)
         _complete(ruling, guard, declared, error)
@@ -79,10 +80,11 @@ async def watch(
     return answer
 
 
-def restore(variable: Any, token: Any) -> None:
+def restore(*tokens: Token[Any]) -> None:
     """An abandoned coroutine is closed by the garbage collector, in a context that is not its own."""
-    try:  # noqa: SIM105 - `suppress` costs more than the rest of the call
-        variable.reset(token)
+    try:
+        for token in tokens:
+            token.var.reset(token)
     except ValueError:
         pass
 

@@ -77,9 +77,10 @@ def shielded(limit: str) -> Callable[[Callable[P, T]], Callable[P, T | None]]:
     return decorate
 
 
-@shielded("cannot reach an invocation from its callbacks, so it may miss an agent's model, guards and tools")
 def invocation_of(context: Any) -> Any:
-    return getattr(context, INVOCATION_CONTEXT)
+    if (invocation := getattr(context, INVOCATION_CONTEXT, None)) is None:
+        note_limit("cannot reach an invocation from its callbacks, so it may miss an agent's model, guards and tools")
+    return invocation
 
 
 @functools.lru_cache(maxsize=1024)
@@ -100,15 +101,16 @@ def owner(cls: type, name: str) -> type | None:
 
 def wrap(cls: type, name: str, make_wrapper: Callable[[Any], Any]) -> bool:
     """Replaces a method, once, on the class that defines it. Returns whether the wrapper is in place."""
-    defining = owner(cls, name)
-    if defining is None:
+    used = getattr(cls, name, None)
+    # `functools.wraps` copies attributes, so the mark is the wrapper itself.
+    if used is not None and getattr(used, "_decision_ledger_wrapper", None) is used:
+        return True
+    if (defining := owner(cls, name)) is None:
         return False
     original = vars(defining)[name]
-    # `functools.wraps` copies attributes, so the mark is the wrapper itself.
-    if getattr(original, "_decision_ledger_wrapper", None) is not original:
-        wrapper = functools.wraps(original)(make_wrapper(_as_function(original)))
-        wrapper._decision_ledger_wrapper = wrapper  # type: ignore[attr-defined]
-        setattr(defining, name, wrapper)
+    wrapper = functools.wraps(original)(make_wrapper(_as_function(original)))
+    wrapper._decision_ledger_wrapper = wrapper  # type: ignore[attr-defined]
+    setattr(defining, name, wrapper)
     return True
 
 

@@ -9,7 +9,7 @@ from .._ledger import Health, Ledger, Sink
 from .._options import LedgerOptions
 from . import _taps
 from ._hooks import HOOKS
-from ._run import Subscriber
+from ._subscribers import Subscriber
 
 
 class DecisionLedgerPlugin(Subscriber):

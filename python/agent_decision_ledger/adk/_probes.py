@@ -106,13 +106,13 @@ class _InstanceProbe:
 
 async def _execute(call: Call, gate: Gate, run: Any, args: Any) -> Any:
     execution = call.dispatch(args)
-    tokens = [
-        (_inside, _inside.set((call, execution, gate))),
-        (current, current.set(call)),
-        (declarations, declarations.set(execution.declared)),
-        (attempt, attempt.set(execution.parent.attempt_id)),
-        (running, running.set(execution.parent)),
-    ]
+    tokens = (
+        _inside.set((call, execution, gate)),
+        current.set(call),
+        declarations.set(execution.declared),
+        attempt.set(execution.parent.attempt_id),
+        running.set(execution.parent),
+    )
     answer = None
     try:
         if gate == "dispatch":
@@ -124,8 +124,7 @@ async def _execute(call: Call, gate: Gate, run: Any, args: Any) -> Any:
         call.ended(execution, error=error)
         raise
     finally:
-        for variable, token in tokens:
-            restore(variable, token)
+        restore(*tokens)
     call.ended(execution, answer)
     if gate == "dispatch" and (refusal := _builtin_guards.explain_tool(call.tool, answer)):
         execution.declared, execution.is_known = [refusal], True
@@ -143,20 +142,16 @@ def _at_gate(gate: Gate, tool: Any = None) -> tuple[Call, Execution] | None:
 
 async def _enter_function(call: Call, execution: Execution, given: dict[str, Any]) -> None:
     """Records the arguments that the body gets, less those that ADK supplies."""
-    is_google = adk.is_a(call.tool, "GoogleTool")
-    supplied = ("credentials", "settings") if is_google else ("credential",) if _is_authenticated(call.tool) else ()
-    if is_google:
-        execution.credential = given.get("credentials")
-    args = {
-        name: value
-        for name, value in given.items()
-        if value is not call.context and name not in supplied and not adk.is_a(value, "LiveRequestQueue")
-    }
+    kinds, args = adk.lineage(call.tool.__class__), dict(given)
+    if "GoogleTool" in kinds:
+        execution.credential = args.pop("credentials", None)
+        args.pop("settings", None)
+    elif "AuthenticatedFunctionTool" in kinds:
+        args.pop("credential", None)
+    for name, value in given.items():
+        if value is call.context or adk.is_a(value, "LiveRequestQueue"):
+            args.pop(name, None)
     await call.start(execution, "entered", args)
-
-
-def _is_authenticated(tool: Any) -> bool:
-    return adk.is_a(tool, "AuthenticatedFunctionTool")
 
 
 def _function_probe(original: Any) -> Any:

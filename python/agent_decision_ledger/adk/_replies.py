@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 from .._values import same, snapshot
+
+_CALL, _TEXT = attrgetter("function_call"), attrgetter("text")
 
 
 def parts_of(message: Any) -> list[Any]:
@@ -14,11 +17,11 @@ def parts_of(message: Any) -> list[Any]:
 
 
 def calls_in(message: Any) -> list[Any]:
-    return [part.function_call for part in parts_of(message) if part.function_call]
+    return list(filter(None, map(_CALL, parts_of(message))))
 
 
 def words_in(message: Any) -> list[str]:
-    words = [part.text for part in parts_of(message) if part.text]
+    words = list(filter(None, map(_TEXT, parts_of(message))))
     spoken = getattr(message, "output_transcription", None)
     return [*words, spoken.text] if spoken and spoken.text else words
 
@@ -113,6 +116,10 @@ class Turn:
 
     def take(self, name: str, args: Any) -> Asked | None:
         """The call of the last reply that is now being dispatched."""
-        named = [index for index, asked in enumerate(self.asked) if asked.call.name == name]
-        exact = (index for index in named if same(self.asked[index].args, args))
-        return self.asked.pop(next(exact, named[0])) if named else None
+        first = None
+        for index, asked in enumerate(self.asked):
+            if asked.call.name == name and same(asked.args, args):
+                return self.asked.pop(index)
+            if asked.call.name == name and first is None:
+                first = index
+        return None if first is None else self.asked.pop(first)

@@ -11,10 +11,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from google.adk.plugins.base_plugin import BasePlugin
 from opentelemetry import trace
 
-from .._adapter import ApproverOption, Fields
+from .._adapter import Fields
 from .._ledger import Ledger
 from .._native import Receipt
 from . import _credentials, _history, _setup
@@ -22,29 +21,12 @@ from . import _internals as adk
 from ._guards import Ruling
 from ._history import Key
 from ._replies import Turn, parts_of
+from ._subscribers import Subscriber
 
 Stored = list[tuple[Ledger, Receipt]]
 
 MAX_RUNS_PER_SESSION = 32
 MAX_PAUSED_CALLS = 256
-
-
-SUBSCRIBER_TYPES: dict[type, bool] = {}
-"""And whether each is a guard too. Every hook looks through every plugin, and `isinstance` is slow for these."""
-
-
-class Subscriber(BasePlugin):
-    """A plugin that wants what the taps see. It is no guard, unless the application gives a subclass hooks."""
-
-    ledger: Ledger
-    approver: ApproverOption
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        foreign = (
-            base for base in cls.__mro__ if base is not BasePlugin and not base.__module__.startswith(__package__)
-        )
-        SUBSCRIBER_TYPES[cls] = any(name.endswith("_callback") for base in foreign for name in vars(base))
 
 
 @dataclass(slots=True)
@@ -145,6 +127,10 @@ class Run:
     @property
     def guards(self) -> list[Any]:
         return [guard for reference in self._guards if (guard := reference()) is not None]
+
+    @property
+    def has_guards(self) -> bool:
+        return bool(self._guards)
 
     async def begin(self, invocation: Any, may_resume: bool) -> None:
         """Takes up from the session what earlier runs, perhaps elsewhere, did."""

@@ -21,8 +21,9 @@ from . import _builtin_guards, _fetched_credentials
 from . import _internals as adk
 from ._guards import Ruling, watch
 from ._hooks import HOOKS, BeforeTool, Hook
-from ._run import SUBSCRIBER_TYPES, Run, Subscriber
+from ._run import Run
 from ._setup import AGENT_HOOKS, implements
+from ._subscribers import SUBSCRIBER_TYPES, Subscriber, refuse_shared_sinks, without_repeats
 
 untapped: set[str] = set()
 """Hooks that only the plugin's own methods can observe."""
@@ -45,14 +46,15 @@ def install() -> None:
             setattr(cls, name, _callback_tap(f"{hook}_callback", original))
         else:
             adk.note_limit(adk.CALLBACKS_UNSEEN)
-    adk.wrap(Runner, "__init__", _root_tap)
+    adk.wrap(Runner, "__init__", _runner_tap)
     _fetched_credentials.install()
 
 
-def _root_tap(original: Any) -> Any:
+def _runner_tap(original: Any) -> Any:
     def __init__(runner: Any, *args: Any, **kwargs: Any) -> None:  # noqa: N807
         original(runner, *args, **kwargs)
         _note_root(runner)
+        refuse_shared_sinks(getattr(getattr(runner, "plugin_manager", None), "plugins", ()))
 
     return __init__
 
@@ -103,7 +105,7 @@ def prepare(name: str, arguments: dict[str, Any], subscribers: list[Subscriber],
     kind = HOOKS[name]
     context = arguments[kind.context]
     run = Run.of(context.session, context.invocation_id)
-    run.subscribers = subscribers
+    run.subscribers = subscribers if len(subscribers) == 1 else without_repeats(subscribers)
     if not run.has_begun:
         invocation = context if kind.context == "invocation_context" else adk.invocation_of(context)
         root = invocation and (invocation.agent or _roots.get(invocation.plugin_manager, lambda: None)())

@@ -40,7 +40,7 @@ kinds! {
     ApprovalUsedTwice = "approval_used_twice": "One request was approved, and its call ran more than once.",
     RanAfterRejection = "ran_after_rejection": "A call ran although the last answer rejected it.",
     RanWithoutApproval = "ran_without_approval": "A call that needed approval ran, and no signed answer allows it.",
-    OutcomeUnknown = "outcome_unknown": "A call has no outcome, and its writer is gone.",
+    OutcomeUnknown = "outcome_unknown": "A call has no outcome, and its writer is not seen running.",
     UnreadableLines = "unreadable_lines": "Some lines are damaged, so what they held was not checked.",
     Gap = "gap": "A writer could not store some entries.",
     RequestOpen = "request_open": "A request for approval has no answer yet.",
@@ -147,10 +147,10 @@ fn message(kind: FindingKind, entries: &[Entry]) -> Option<String> {
             format!("{tool} needed approval, and ran with no signed answer that allows it")
         }
         FindingKind::OutcomeUnknown if last.kind == Kind::Proposal => {
-            format!("{tool} was proposed, and its writer is gone: it may or may not have run")
+            format!("{tool} was proposed, and its writer is not seen running: it may or may not have run")
         }
         FindingKind::OutcomeUnknown => {
-            format!("{tool} was started, and its writer is gone: it may or may not have acted")
+            format!("{tool} was started, and its writer is not seen running: it may or may not have acted")
         }
         FindingKind::Gap => words::gap(last.gap.as_ref()?),
         FindingKind::RequestOpen if last.tool.is_some() => format!("{tool} is waiting for an answer"),

@@ -85,6 +85,10 @@ impl Destination {
         matches!(self.service, Service::File(_))
     }
 
+    pub fn is_callback(&self) -> bool {
+        matches!(self.service, Service::Callback(_))
+    }
+
     pub fn is_stdout(&self) -> bool {
         matches!(self.service, Service::Stdout { .. })
     }
@@ -127,7 +131,7 @@ impl Destination {
     }
 
     pub(crate) fn takes_columns(&self) -> bool {
-        !matches!(self.service, Service::File(_) | Service::Callback(_))
+        !self.is_file() && !self.is_callback()
     }
 
     /// The most bytes of lines in one request. Columns and escapes make the request up to three times as large.
