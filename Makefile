@@ -5,6 +5,7 @@ VENV ?= $(CURDIR)/.venv
 INSTALL ?= $(VENV)/bin/python -m pip install --quiet
 # `release` for a build that is worth timing.
 PROFILE ?= dev
+TARGETS ?= --all-targets
 
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 LIBRARY := $(TARGET)/lib_native.$(if $(filter Darwin,$(shell uname)),dylib,so)
@@ -33,12 +34,12 @@ lint: $(VENV)/lint.installed
 
 # Needs ripgrep, a PostgreSQL server and 20 GB of disk. ARGS="recording plugin" runs some parts only.
 benchmark: $(VENV)/benchmark.installed
-	$(MAKE) build PROFILE=release
+	$(MAKE) build PROFILE=release TARGETS="--lib --bins --example synthetic"
 	PATH="$(dir $(TARGET))release:$$PATH" $(VENV)/bin/python -m benchmarks --scratch $(dir $(TARGET)) $(ARGS)
 
 # Every cargo command takes the whole workspace, so that features agree and each crate is compiled once.
 build: | $(VENV)/pyvenv.cfg
-	cargo build --workspace --all-targets --profile $(PROFILE)
+	cargo build --workspace $(TARGETS) --profile $(PROFILE)
 	rm -f $(MODULE) && cp $(LIBRARY) $(MODULE)
 
 # One of the dependency groups in pyproject.toml.

@@ -67,7 +67,7 @@ def importing(scratch: Path, events: int) -> float:
 
 
 def everything(scratch: Path, entries: int, streams: int) -> dict[str, float]:
-    """Erasing and pruning come last, since they change the ledger."""
+    """What changes the ledger is run once, after the rest."""
     ledger = synthetic(scratch, entries, streams)
     session = a_session(ledger)
     commands = {
@@ -82,6 +82,7 @@ def everything(scratch: Path, entries: int, streams: int) -> dict[str, float]:
     }
     costs = {f"`{name}`": settled(command(ledger, *words)) for name, words in commands.items()}
     costs |= from_python(ledger, session) | viewer_pages(ledger, session)
+    costs["`erase --session`"] = command(ledger, "erase", "--session", session, "--yes")()
     costs["`ship` to a file"] = command(ledger, "ship", "--to", scratch / "shipped.jsonl")()
     quietly(COMMAND, "ship", "--forget", scratch / "shipped.jsonl", "--ledger", ledger)
     costs["`pull` from that file"] = command(scratch / "pulled", "pull", scratch / "shipped.jsonl")()
@@ -90,7 +91,6 @@ def everything(scratch: Path, entries: int, streams: int) -> dict[str, float]:
     for output in ("export.parquet", "shipped.jsonl", "shipped.jsonl.checkpoints"):
         (scratch / output).unlink()
     os.sync()
-    costs["`erase --session`"] = command(ledger, "erase", "--session", session, "--yes")()
     costs["`prune`, all of it"] = command(ledger, "prune", "--before", "2100-01-01", "--yes")()
     shutil.rmtree(ledger)
     return costs

@@ -1,14 +1,17 @@
 """What the adapters share."""
 
+import contextlib
 import functools
 import inspect
 import logging
 import os
+import select
 from collections.abc import Awaitable, Callable
 from types import CodeType
 from typing import Any, Literal, NamedTuple
 
 from ._ledger import Ledger
+from ._native import Bell
 
 Fields = dict[str, Any]
 logger = logging.getLogger(__package__)
@@ -97,4 +100,9 @@ class Reporter:
     def end_run(self) -> None:
         """Blocks until a first sink that is not a directory has the run's entries, or has had its time."""
         if self.ledger._waits_at_end_of_run:
-            self.ledger._recorder.secure()
+            with contextlib.suppress(OSError):  # no thread or pipe is to be had
+                bell, waiter = Bell(), select.poll()
+                self.ledger._recorder.start_securing(bell)
+                waiter.register(bell.fileno(), select.POLLIN)
+                waiter.poll(self.ledger._timeout * 1000)
+            self.ledger.health()  # passes a failure on to `logging`

@@ -2,8 +2,8 @@
 
 import functools
 import importlib
+import os
 from collections.abc import Sequence
-from os import PathLike
 from typing import Any, Literal, Self, TypedDict, Unpack
 
 from . import _exit
@@ -124,6 +124,15 @@ class Ledger(Reader):
         """Whether the first sink is something other than a directory."""
         return self._recorder.waits_for_sink
 
+    @functools.cached_property
+    def _places(self) -> list[object]:
+        """For each sink, something that equals another ledger's only if that writes to the same place."""
+        given: Sequence[object] = self._configuration[0] or [None]
+        places = [
+            os.path.realpath(place) if place and os.path.isabs(place) else place for place in self._recorder.places()
+        ]
+        return [place or getattr(sink, "function", sink) for sink, place in zip(given, places, strict=True)]
+
     async def _end_of_run(self) -> None:
         """Waits, for at most `timeout`, until the first sink has every entry and the checkpoint. It never raises."""
         if self._waits_at_end_of_run:
@@ -133,7 +142,7 @@ class Ledger(Reader):
         """Closes a `tool_call`. Of `result`, only a digest and the size are kept. A failure to store never raises."""
         self._recorder.outcome(call, {"status": status, "error": error}, result)
 
-    def _directory(self) -> PathLike[str]:
+    def _directory(self) -> os.PathLike[str]:
         return self._recorder.readable()
 
     def flush(self) -> None:

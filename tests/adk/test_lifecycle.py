@@ -74,8 +74,27 @@ async def test_of_two_plugins_the_one_with_more_sinks_records(directory, story, 
     assert story().words == "call" and (tmp_path / "all.jsonl").read_text().count('"tool_call"') == 1
 
 
-def test_two_plugins_that_share_only_some_sinks_are_refused(directory, tmp_path):
-    plugins = [DecisionLedgerPlugin([directory, tmp_path / f"{name}.jsonl"], name=name) for name in "ab"]
+async def test_a_function_and_a_link_to_a_directory_are_known_as_the_same_sinks(directory, story, tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path)
+    got, linked = [], tmp_path / "link" / directory.relative_to(tmp_path)
+    w = World([DecisionLedgerPlugin([directory, got.extend]), DecisionLedgerPlugin([linked, got.extend], name="same")])
+    await w.run(w.payer())
+    for plugin in w.extra:
+        plugin.ledger.close()
+    assert story().words == "call" and [entry["kind"] for entry in got].count("decision") == 1
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ({"sink": ["ledger", "a.jsonl"]}, {"sink": ["ledger", "b.jsonl"]}),
+        ({"sink": "a.jsonl"}, {"sink": ["ledger", "a.jsonl"]}),
+        ({"mask_names": ["ssn"]}, {"approver": "ada"}),
+    ],
+    ids=["other sinks", "another record", "other options"],
+)
+def test_two_plugins_that_share_a_sink_and_differ_are_refused(a, b):
+    plugins = [DecisionLedgerPlugin(name="a", **a), DecisionLedgerPlugin(name="b", **b)]
     with pytest.raises(ValueError, match="'a' and 'b' share a sink"):
         InMemoryRunner(app=App(name="app", root_agent=agent(), plugins=plugins))
 

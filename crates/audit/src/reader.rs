@@ -65,7 +65,7 @@ pub(crate) struct Row<'a> {
     pub(crate) bytes: &'a [u8],
     pub(crate) place: Place,
     pub(crate) kind_initial: u8,
-    /// Whether it holds the needle, if there is one.
+    /// False only if there is a needle, and it cannot hold it.
     pub(crate) is_hit: bool,
     pub(crate) stream: &'a StoredStream,
 }

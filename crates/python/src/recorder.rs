@@ -1,6 +1,6 @@
 //! The recorder, for Python.
 
-use std::{collections::HashSet, path::PathBuf, sync::Arc};
+use std::{ffi::OsString, sync::Arc};
 
 use decision_ledger::{
     Error, Observed,
@@ -100,14 +100,11 @@ impl Recorder {
         self.0.waits_for_sink()
     }
 
-    /// A name for each sink, which another recorder has only if it writes to the same one.
-    #[getter]
-    fn places(&self) -> HashSet<String> {
+    /// For each sink, what every spelling of it has in common: a directory's path, or an id. `None` for a function.
+    fn places(&self) -> Vec<Option<OsString>> {
         let place = |location: &Location| match location {
-            Location::Directory(_) => self.0.directory().components().collect::<PathBuf>().display().to_string(),
-            // Different functions may have one name.
-            Location::Sink(sink) if sink.is_callback() => format!("{sink:p}"),
-            Location::Sink(sink) => sink.id(),
+            Location::Directory(_) => Some(self.0.directory().into()),
+            Location::Sink(sink) => (!sink.is_callback()).then(|| sink.id().into()),
         };
         self.1.iter().map(place).collect()
     }
@@ -116,15 +113,12 @@ impl Recorder {
         self.0.is_delivering()
     }
 
-    /// Signs, and waits for the sink that holds the record. A failure is logged.
-    fn secure(&self, py: Python<'_>) {
-        let _ = py.detach(|| secure(&self.0));
-        logging::pass_on(py);
-    }
-
+    /// Signs in the background, and waits there for the sink that holds the record. A failure is logged.
     fn start_securing(&self, bell: &Bell) -> PyResult<Pending> {
         let recorder = self.0.clone();
-        Pending::start(bell, 1, move |_| secure(&recorder))
+        Pending::start(bell, 1, move |_| {
+            recorder.secure().inspect_err(|error| log::error!("a run's last entries are not stored yet: {error}"))
+        })
     }
 
     #[pyo3(signature = (entry, observed=None))]
@@ -233,8 +227,4 @@ fn read_observed(observed: Option<&Bound<'_, PyAny>>) -> PyResult<Observed> {
     let Some(observed) = observed else { return Ok(Observed::default()) };
     let (known, [handed_args, result]) = from_python_beside(observed, ["handed_args", "result"])?;
     Ok(Observed { handed_args, result, ..known })
-}
-
-fn secure(recorder: &decision_ledger::Recorder) -> decision_ledger::Result<()> {
-    recorder.secure().inspect_err(|error| log::error!("a run's last entries are not stored yet: {error}"))
 }

@@ -9,6 +9,7 @@ from google.adk.plugins.base_plugin import BasePlugin
 
 from .._adapter import ApproverOption, logger
 from .._ledger import Ledger
+from .._options import for_rust
 
 SUBSCRIBER_TYPES: dict[type, bool] = {}
 """And whether each is a guard too. Every hook looks through every plugin, and `isinstance` is slow for these."""
@@ -29,29 +30,30 @@ class Subscriber(BasePlugin):
 
 
 def without_repeats(subscribers: list[Subscriber]) -> list[Subscriber]:
-    """Leaves out each whose sinks another has too. A call that is stored twice would read as having run twice."""
-    kept: list[Subscriber] = []
-    for subscriber in sorted(subscribers, key=lambda one: -len(_places(one))):
-        if other := next((other for other in kept if _places(subscriber) <= _places(other)), None):
-            _warn_of_repeat(subscriber.name, other.name)
-        else:
-            kept.append(subscriber)
+    """Leaves out each that adds nothing to another. A call that is stored twice would read as having run twice."""
+    kept = list(subscribers)
+    for one in reversed(subscribers):
+        if other := next((other for other in kept if other is not one and _adds_nothing(one, other)), None):
+            kept = [subscriber for subscriber in kept if subscriber is not one]
+            _warn_of_repeat(one.name, other.name)
     return kept
 
 
 def refuse_shared_sinks(plugins: Iterable[Any]) -> None:
-    """Where each of two also has a sink of its own, neither can be left out."""
+    """Where each of two asks for something of its own, neither can be left out."""
     recording = without_repeats([plugin for plugin in plugins if type(plugin) in SUBSCRIBER_TYPES])
     for one, other in itertools.combinations(recording, 2):
-        if _places(one) & _places(other):
+        if any(place in other.ledger._places for place in one.ledger._places):
             raise ValueError(
                 f"the plugins {one.name!r} and {other.name!r} share a sink, which would get each decision twice; "
-                "list all the sinks in one plugin"
+                "give one plugin all the sinks and options"
             )
 
 
-def _places(subscriber: Subscriber) -> set[str]:
-    return subscriber.ledger._recorder.places
+def _adds_nothing(one: Subscriber, other: Subscriber) -> bool:
+    """Its sinks begin the other's list, so that the same one holds the record, and it has no options of its own."""
+    places, choices = one.ledger._places, [(both.ledger._configuration[1], both.approver) for both in (one, other)]
+    return places == other.ledger._places[: len(places)] and choices[0] in (choices[1], (for_rust({}), None))
 
 
 @functools.lru_cache(maxsize=64)

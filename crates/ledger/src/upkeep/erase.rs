@@ -6,7 +6,7 @@ use super::{Plan, Subject, subject::Matcher};
 use crate::{
     Block, Result, Snapshot, Trust,
     format::{
-        ErasureReason,
+        ErasureReason, Permit,
         line::{Content, Line},
     },
     read::Upkeep,
@@ -30,7 +30,8 @@ pub fn plan_erasure(snapshot: &Snapshot, trust: &Trust, subject: Subject) -> Res
     let (matcher, upkeep) = (Matcher::new(subject)?, Upkeep::read(snapshot, trust)?);
     let search = |block: &Block<'_>| {
         let (mut found, permit) = (Found::default(), upkeep.trusted.for_stream(&block.stream.name));
-        for raw in block.lines() {
+        let has_permit = *permit != Permit::default();
+        for raw in block.lines().filter(|raw| has_permit || matcher.may_match(raw.bytes)) {
             let line = Line::split(raw.bytes);
             if let Some(line) = line.as_ref().ok().filter(|line| permit.allows_blank(line.seq)) {
                 found.unfinished.extend((line.check_content() != Content::Blank).then_some(line.seq));

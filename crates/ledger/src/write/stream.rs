@@ -1,12 +1,13 @@
 //! The writer of one stream. Entries are written, then synced, then signed; each step may lag the one before.
 
 use std::{
+    collections::VecDeque,
     fs::{self, File},
     io::{self, Write},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, Weak},
-    thread,
+    sync::{Arc, Mutex, MutexGuard, OnceLock, Weak},
+    thread::{self, Thread},
     time::{Duration, Instant},
 };
 
@@ -38,7 +39,6 @@ pub(crate) struct Stream {
     _alive: File,
     log: Mutex<Log>,
     durable: Mutex<Durable>,
-    durable_changed: Condvar,
     /// The size of the checkpoint on disk.
     signed: Mutex<u64>,
     /// Held while the checkpoint is replaced.
@@ -64,7 +64,8 @@ struct Log {
 struct Durable {
     tree: Tree,
     syncing: bool,
-    waiting: usize,
+    /// The threads that sleep until so many entries are synced, in the order in which they came.
+    waiting: VecDeque<(u64, Thread)>,
 }
 
 impl Stream {
@@ -103,7 +104,6 @@ impl Stream {
             _alive: alive,
             log: Mutex::new(log),
             durable: Mutex::default(),
-            durable_changed: Condvar::new(),
             signed: Mutex::default(),
             signing: Mutex::default(),
             abandoned: OnceLock::new(),
@@ -154,14 +154,18 @@ impl Stream {
     ///
     /// Each waiter wakes the next. Woken all at once, they would only put each other to sleep again on the next lock.
     pub(crate) fn sync(&self, size: u64) -> Result<()> {
-        let is_early = |durable: &mut Durable| durable.syncing && durable.tree.size() < size;
         let mut durable = lock(&self.durable);
-        durable.waiting += 1;
-        durable = self.durable_changed.wait_while(durable, is_early).unwrap_or_else(PoisonError::into_inner);
-        durable.waiting -= 1;
+        while durable.syncing && durable.tree.size() < size {
+            let this = thread::current();
+            durable.waiting.push_back((size, this.clone()));
+            drop(durable);
+            thread::park();
+            durable = lock(&self.durable);
+            durable.waiting.retain(|(_, waiter)| waiter.id() != this.id());
+        }
         let is_synced = durable.tree.size() >= size;
         if let Some(settled) = is_synced.then_some(Ok(())).or_else(|| self.failure().cloned().map(Err)) {
-            self.wake_next(durable);
+            wake_next(durable);
             return settled;
         }
         durable.syncing = true;
@@ -172,16 +176,8 @@ impl Stream {
         let mut durable = lock(&self.durable);
         durable.syncing = false;
         let synced = synced.map(|tree| durable.tree = tree);
-        self.wake_next(durable);
+        wake_next(durable);
         synced
-    }
-
-    fn wake_next(&self, durable: MutexGuard<'_, Durable>) {
-        let is_awaited = durable.waiting > 0;
-        drop(durable);
-        if is_awaited {
-            self.durable_changed.notify_one();
-        }
     }
 
     fn sync_written(&self) -> io::Result<Tree> {
@@ -226,6 +222,14 @@ impl Stream {
     pub(crate) fn failure(&self) -> Option<&Error> {
         self.abandoned.get()
     }
+}
+
+/// Wakes one whose entries are synced, or else one who can begin the next sync.
+fn wake_next(mut durable: MutexGuard<'_, Durable>) {
+    let served = durable.waiting.iter().position(|(size, _)| *size <= durable.tree.size());
+    let next = served.or((!durable.syncing).then_some(0)).and_then(|at| durable.waiting.remove(at));
+    drop(durable);
+    next.iter().for_each(|(_, waiter)| waiter.unpark());
 }
 
 fn check_linked(file: &File) -> io::Result<()> {
