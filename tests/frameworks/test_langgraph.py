@@ -269,6 +269,44 @@ async def test_a_sub_agent_and_its_approval_hang_under_the_call_that_started_it(
     assert (outer["agent"], outer.get("confirmation_id")) == ("support", None)
 
 
+async def test_a_sub_agent_with_a_handler_of_its_own_is_recorded_once(w, directory, tmp_path):
+    handlers = [DecisionLedgerHandler(directory), DecisionLedgerHandler(tmp_path / "own")]
+    inner = create_agent(model(reply(call("pay", amount=5))), [w.pay]).with_config(callbacks=handlers)
+
+    @tool
+    def delegate():
+        """Hands over."""
+        return inner.invoke({"messages": [("user", "pay")]})["messages"][-1].text
+
+    w.options = {"approver": "bob"}
+    w.agent(reply(call("delegate")), tools=[delegate])
+    await w.send()
+    for handler in handlers:
+        handler.ledger.close()
+    assert outline(directory) == ["tool_call delegate", "tool_call pay", "returned pay", "returned delegate"]
+    assert outline(tmp_path / "own") == ["tool_call pay", "returned pay"]
+    assert [handler._runs for handler in (w.handler, *handlers)] == [{}, {}, {}]
+
+
+async def test_two_handlers_on_one_ledger_record_once(w, directory):
+    second = DecisionLedgerHandler(directory)
+    w.agent(reply(call("pay", amount=5)), middleware=[review()])
+    w.graph = w.graph.with_config(callbacks=[second])
+    await w.send()
+    await w.send(decide("approve"))
+    second.ledger.close()
+    assert sorted(outline(directory)) == ["approved pay", "confirmation_required pay", "returned pay", "tool_call pay"]
+    assert w.ran == [("pay", 5)]
+
+
+async def test_two_handlers_that_differ_and_share_a_sink_are_refused_before_anything_runs(w, directory):
+    w.agent(reply(call("pay", amount=5)))
+    w.graph = w.graph.with_config(callbacks=[DecisionLedgerHandler(directory, approver="bob")])
+    with pytest.raises(LedgerError, match="share a sink"):
+        await w.send()
+    assert w.ran == []
+
+
 async def test_a_finished_sibling_of_a_tool_that_interrupts_is_recorded_each_time_it_runs(w, directory):
     @tool
     def ask():

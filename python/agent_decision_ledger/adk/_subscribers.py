@@ -9,7 +9,7 @@ from google.adk.plugins.base_plugin import BasePlugin
 
 from .._adapter import ApproverOption, logger
 from .._ledger import Ledger
-from .._options import for_rust
+from .._repeats import adds_nothing, share_a_sink
 
 SUBSCRIBER_TYPES: dict[type, bool] = {}
 """And whether each is a guard too. Every hook looks through every plugin, and `isinstance` is slow for these."""
@@ -30,10 +30,10 @@ class Subscriber(BasePlugin):
 
 
 def without_repeats(subscribers: list[Subscriber]) -> list[Subscriber]:
-    """Leaves out each that adds nothing to another. A call that is stored twice would read as having run twice."""
+    """Leaves out each that adds nothing to another."""
     kept = list(subscribers)
     for one in reversed(subscribers):
-        if other := next((other for other in kept if other is not one and _adds_nothing(one, other)), None):
+        if other := next((other for other in kept if other is not one and adds_nothing(one, other)), None):
             kept = [subscriber for subscriber in kept if subscriber is not one]
             _warn_of_repeat(one.name, other.name)
     return kept
@@ -43,17 +43,11 @@ def refuse_shared_sinks(plugins: Iterable[Any]) -> None:
     """Where each of two asks for something of its own, neither can be left out."""
     recording = without_repeats([plugin for plugin in plugins if type(plugin) in SUBSCRIBER_TYPES])
     for one, other in itertools.combinations(recording, 2):
-        if any(place in other.ledger._places for place in one.ledger._places):
+        if share_a_sink(one, other):
             raise ValueError(
                 f"the plugins {one.name!r} and {other.name!r} share a sink, which would get each decision twice; "
                 "give one plugin all the sinks and options"
             )
-
-
-def _adds_nothing(one: Subscriber, other: Subscriber) -> bool:
-    """Its sinks begin the other's list, so that the same one holds the record, and it has no options of its own."""
-    places, choices = one.ledger._places, [(both.ledger._configuration[1], both.approver) for both in (one, other)]
-    return places == other.ledger._places[: len(places)] and choices[0] in (choices[1], (for_rust({}), None))
 
 
 @functools.lru_cache(maxsize=64)

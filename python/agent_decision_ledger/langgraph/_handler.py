@@ -3,6 +3,9 @@
 import dataclasses
 import functools
 import importlib.metadata
+import os
+import threading
+import weakref
 from collections.abc import Callable
 from typing import Any, ParamSpec, Unpack
 from uuid import UUID
@@ -16,6 +19,7 @@ from .._adapter import ApproverOption, Fields, Reporter, checked_approver, logge
 from .._ledger import Ledger, Sink
 from .._native import LedgerError
 from .._options import LedgerOptions
+from .._repeats import adds_nothing, share_a_sink
 from . import _checkpoint
 from ._calls import messages_in
 from ._decisions import Decisions
@@ -23,6 +27,10 @@ from ._runs import Graph, Node, Root, Run, Tool
 
 P = ParamSpec("P")
 _LIMITS = ["A refusal is inferred from a tool's message for a call that never started"]
+_handlers: "weakref.WeakSet[DecisionLedgerHandler]" = weakref.WeakSet()
+_claiming = threading.Lock()
+"""An async run tells its handlers on several threads at once."""
+os.register_at_fork(before=_claiming.acquire, after_in_parent=_claiming.release, after_in_child=_claiming.release)
 
 
 def _never_breaks_the_agent(callback: Callable[P, None]) -> Callable[P, None]:
@@ -64,24 +72,49 @@ class DecisionLedgerHandler(BaseCallbackHandler):
         self.__setstate__((Ledger(sink, **options), checked_approver(approver)))
 
     def __getstate__(self) -> tuple[Ledger, ApproverOption]:
-        return self.ledger, self._decisions.approver
+        return self.ledger, self.approver
 
     def __setstate__(self, state: tuple[Ledger, ApproverOption]) -> None:
-        self.ledger, approver = state
+        self.ledger, self.approver = state
         reporter = Reporter(self.ledger, "langgraph", importlib.metadata.version("langgraph"), _LIMITS)
-        self._decisions = Decisions(reporter, approver)
+        self._decisions = Decisions(reporter, self.approver)
         self._runs: dict[UUID | None, Run] = {}
+        with _claiming:
+            _handlers.add(self)
         _checkpoint.install()
 
-    def _child(self, parent_id: UUID | None, run_id: UUID, metadata: Fields, inputs: Any, name: str | None) -> Run:
+    def _follow(
+        self, parent_id: UUID | None, run_id: UUID, metadata: Fields, inputs: Any, name: str | None
+    ) -> Run | None:
+        """Gives `None` for a run that another handler records in the same ledger."""
         outer = _declare.declarations.get()
         if parent := self._runs.get(parent_id):
-            return dataclasses.replace(parent, outer_declarations=outer, owns_scope=False, is_root=False)
+            self._runs[run_id] = dataclasses.replace(parent, outer_declarations=outer, owns_scope=False, is_root=False)
+            return self._runs[run_id]
         session_id = str(metadata.get("thread_id") or run_id)
         root = Root(session_id, metadata, inputs.resume if isinstance(inputs, Command) else None)
         agent = metadata.get("lc_agent_name") or name
         fields = {"session_id": session_id, "user_id": metadata.get("user_id"), "agent": agent}
-        return Run(Graph(root, {**fields, "invocation_id": str(run_id)}), outer_declarations=outer, is_root=True)
+        run = Run(Graph(root, {**fields, "invocation_id": str(run_id)}), outer_declarations=outer, is_root=True)
+        with _claiming:
+            if any(self._yields_to(other, parent_id, run_id) for other in _handlers):
+                return None
+            self._runs[run_id] = run
+        return run
+
+    def _yields_to(self, other: "DecisionLedgerHandler", parent_id: UUID | None, run_id: UUID) -> bool:
+        is_outer = parent_id in other._runs
+        if not (is_outer or run_id in other._runs) or not share_a_sink(self, other):
+            return False
+        # Of two that begin at the same run, either may be told first.
+        if adds_nothing(self, other) and (is_outer or adds_nothing(other, self)):
+            return True
+        if not is_outer:
+            other._runs.pop(run_id, None)  # LangChain reports no end for a run that did not begin.
+        raise LedgerError(
+            "two `DecisionLedgerHandler`s of this run share a sink, which would get each decision twice; "
+            "give the outermost graph one handler with all the sinks and options"
+        )
 
     @_never_breaks_the_agent
     def on_chain_start(
@@ -96,8 +129,8 @@ class DecisionLedgerHandler(BaseCallbackHandler):
         **more: Any,
     ) -> None:
         metadata = metadata or {}
-        run = self._runs[run_id] = self._child(parent_run_id, run_id, metadata, inputs, more.get("name"))
-        if not any(tag.startswith("graph:step:") for tag in tags or []) or "langgraph_node" not in metadata:
+        run = self._follow(parent_run_id, run_id, metadata, inputs, more.get("name"))
+        if not run or not any(tag.startswith("graph:step:") for tag in tags or []) or "langgraph_node" not in metadata:
             return
         in_agent = metadata.get("ls_integration") == "langchain_create_agent"
         node = Node(metadata["langgraph_node"], run.graph, run.node, list(messages_in(inputs)), in_agent)
@@ -144,11 +177,15 @@ class DecisionLedgerHandler(BaseCallbackHandler):
         inputs: Fields | None = None,
         **more: Any,
     ) -> None:
-        run = self._child(parent_run_id, run_id, metadata or {}, None, None)
+        if not (run := self._follow(parent_run_id, run_id, metadata or {}, None, None)):
+            return
         args = input_str if inputs is None else inputs
-        tool = self._decisions.tool_starts(run, serialized["name"], args, more.get("tool_call_id"))
+        try:
+            tool = self._decisions.tool_starts(run, serialized["name"], args, more.get("tool_call_id"))
+        except BaseException:
+            del self._runs[run_id]
+            raise
         run.tool, run.scope, run.owns_scope = tool, tool, True
-        self._runs[run_id] = run
 
     @_never_breaks_the_agent
     def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
