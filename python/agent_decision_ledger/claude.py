@@ -15,6 +15,7 @@ from ._declare import Declaration, declarations
 from ._ledger import Ledger, Sink
 from ._native import LedgerError, Mapping, new_attempt_id
 from ._options import LedgerOptions
+from ._repeats import share_a_sink
 
 __all__ = ["DecisionLedgerHooks"]
 
@@ -46,19 +47,29 @@ class DecisionLedgerHooks:
         self.__setstate__((Ledger(sink, **options), checked_approver(approver)))
 
     def __getstate__(self) -> tuple[Ledger, ApproverOption]:
-        return self.ledger, self._approver
+        return self.ledger, self.approver
 
     def __setstate__(self, state: tuple[Ledger, ApproverOption]) -> None:
-        self.ledger, self._approver = state
+        self.ledger, self.approver = state
         self._reporter = Reporter(self.ledger, "claude", sdk.__version__, _LIMITS)
         self._mapping = Mapping.claude()
 
     def attach(self, options: sdk.ClaudeAgentOptions | None = None) -> sdk.ClaudeAgentOptions:
-        """A copy of the options, in which the ledger has hooks and sees what the application's own hooks answer."""
+        """A copy of the options, in which the ledger has hooks and sees what the application's own hooks answer.
+
+        Raises:
+            ValueError: Other hooks on these options write to one of the same sinks.
+        """
         options = options or sdk.ClaudeAgentOptions()
         hooks: dict[Any, list[sdk.HookMatcher]] = dict(options.hooks or {})
-        if any(self._hook in matcher.hooks for matcher in hooks.get("PreToolUse", [])):
+        # No hook is wrapped at this event, so each still names its object.
+        owners = [
+            getattr(hook, "__self__", None) for matcher in hooks.get("PostToolUseFailure", []) for hook in matcher.hooks
+        ]
+        if self in owners:
             return options
+        if any(isinstance(other, DecisionLedgerHooks) and share_a_sink(self, other) for other in owners):
+            raise ValueError("these options have hooks for this ledger already, so it would get each decision twice")
         for event in hooks.keys() & _DECIDING_EVENTS:
             hooks[event] = [
                 dataclasses.replace(matcher, hooks=[self._observed_hook(hook, matcher) for hook in matcher.hooks])
@@ -146,7 +157,7 @@ class DecisionLedgerHooks:
             except BaseException:
                 self._append(self._mapping.read({"type": "control_cancel_request", "request_id": request_id}))
                 raise
-            host["approver"] = await await_approver(self._approver, context)
+            host["approver"] = await await_approver(self.approver, context)
             try:
                 await self._note(response(response=_wire_answer(result, args)))
             except LedgerError as error:

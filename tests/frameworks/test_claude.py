@@ -79,6 +79,13 @@ def test_a_client_on_trio(hooks, directory):
     assert outline(directory) == [*ASKED, "approved pay", *RAN]
 
 
+def test_other_hooks_may_be_attached_only_for_another_ledger(hooks, directory, tmp_path):
+    options = DecisionLedgerHooks(tmp_path / "other").attach(hooks.attach())
+    assert hooks.attach(options) is options
+    with pytest.raises(ValueError, match="each decision twice"):
+        DecisionLedgerHooks(directory).attach(options)
+
+
 def test_attaching_adds_no_permission_callback_and_leaves_the_original(hooks):
     original = sdk.ClaudeAgentOptions()
     assert (hooks.attach(original).can_use_tool, original.hooks) == (None, None)
