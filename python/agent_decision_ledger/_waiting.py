@@ -24,7 +24,7 @@ os.register_at_fork(after_in_child=_watches.clear)
 def wait(recorder: Recorder, receipt: Receipt | None, timeout: float) -> "asyncio.Future[None]":
     """Done once the entry is stored, or with `None` once the stream is open. `on_failure` applies to an entry."""
     loop = asyncio.get_running_loop()
-    watch = _watches.get(loop) or _new_watch(loop)
+    watch = _watch_of(loop)
     queue = watch.queues.get(recorder) or _Queue(loop, watch, recorder)
     if not queue.gathered:
         queue.deadline = loop.time() + timeout
@@ -36,7 +36,7 @@ def wait(recorder: Recorder, receipt: Receipt | None, timeout: float) -> "asynci
 async def secure(recorder: Recorder, timeout: float) -> None:
     """Returns once the first sink has every entry and the checkpoint, or has had its time."""
     loop, over = asyncio.get_running_loop(), asyncio.Event()
-    watch = _watches.get(loop) or _new_watch(loop)
+    watch = _watch_of(loop)
     watch.start(loop, recorder.start_securing, loop.time() + timeout, lambda _: over.set())
     try:
         await over.wait()
@@ -44,7 +44,9 @@ async def secure(recorder: Recorder, timeout: float) -> None:
         recorder.health()  # passes a failure on to `logging`
 
 
-def _new_watch(loop: Loop) -> "_Watch":
+def _watch_of(loop: Loop) -> "_Watch":
+    if watch := _watches.get(loop):
+        return watch
     # A loop that was closed while something waited is kept alive by that wait.
     for reference in _watches.keyrefs():
         if (other := reference()) and other.is_closed():

@@ -58,7 +58,24 @@ impl From<Runs> for Vec<(u64, u64)> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::*;
+
+    #[test]
+    fn runs_agree_with_a_plain_set() {
+        let (mut runs, mut plain, mut state) = (Runs::default(), BTreeSet::new(), 7_u64);
+        for _ in 0..5000 {
+            state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+            let seq = (state >> 33) % 40;
+            match (state >> 20) % 2 {
+                0 => assert_eq!(runs.insert(seq), plain.insert(seq)),
+                _ => assert_eq!(runs.remove(seq), plain.remove(&seq)),
+            }
+            assert_eq!(runs.count(), plain.len() as u64);
+            assert!(runs.iter().eq(plain.iter().copied()));
+        }
+    }
 
     #[test]
     fn runs_join_and_part_and_no_range_from_a_file_overflows() {

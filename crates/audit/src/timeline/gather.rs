@@ -75,10 +75,12 @@ pub(super) fn gather(reader: &Reader<'_>, id: &str) -> Result<Gathered> {
         if matches!(row.kind_initial, b'g' | b's') {
             sifted.housekeeping.push(Fact::read(row)?);
         } else if row.is_hit {
-            let ids = row.glance(|glance| Ok(ids(glance)))?;
-            for (subject, full) in ids.into_iter().filter(|(_, full)| full.0.starts_with(prefix)) {
-                sifted.hits.push((subject, full.text().into(), Fact::read(row)?));
-            }
+            row.glance(|glance| {
+                for (subject, full) in ids(glance).into_iter().filter(|(_, full)| full.0.starts_with(prefix)) {
+                    sifted.hits.push((subject, full.text().into(), Fact::of(row, glance)?));
+                }
+                Ok(())
+            })?;
         }
         Ok(())
     };

@@ -137,7 +137,8 @@ fn print_problems(verification: &Verification, out: &mut Output) -> Result<()> {
 }
 
 fn print_summary(verification: &Verification, passed: bool, out: &mut Output) -> Result<()> {
-    let Summary { streams, entries, faults, unsigned, erased, pruned, .. } = verification.summary();
+    let Summary { streams, entries, faults, unsigned, erased, pruned, streams_without_outside_checkpoint, .. } =
+        verification.summary();
     let mut summary = format!("{} in {}", counted(entries, "entry", "entries"), counted(streams, "stream", "streams"));
     for (count, what) in [(unsigned, "unsigned"), (erased, "erased on purpose"), (pruned, "more pruned on purpose")] {
         summary.extend((count > 0).then(|| format!(", {count} {what}")));
@@ -152,8 +153,8 @@ fn print_summary(verification: &Verification, passed: bool, out: &mut Output) ->
         faults => writeln!(out, "{bad}failed{bad:#}: {}; {summary}", counted(faults, "fault", "faults"))?,
     }
     print_help(verification, out)?;
-    if let (true, count @ 1..) = (passed, verification.summary().streams_without_outside_checkpoint) {
-        let unwitnessed = counted(count, "stream", "streams");
+    if passed && streams_without_outside_checkpoint > 0 {
+        let unwitnessed = counted(streams_without_outside_checkpoint, "stream", "streams");
         writeln!(
             out,
             "completeness not checked for {unwitnessed}: a rollback or a deleted stream shows only with --against"
