@@ -185,7 +185,7 @@ impl<'a> Reader<'a> {
 
     /// `unsigned` is how many of an answer's entries lie beyond a checkpoint.
     pub(crate) fn integrity_of(&self, unsigned: Option<u64>) -> Integrity {
-        self.grounds.integrity(unsigned, self.segments().any(Segment::was_rewritten))
+        self.grounds.integrity(unsigned, self.snapshot.was_rewritten())
     }
 
     /// Whether the line is not as it was signed.

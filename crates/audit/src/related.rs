@@ -215,12 +215,15 @@ impl Related {
         self.next.gaps = true;
         let (mut has_every_setup, mut has_unlinked) = (false, !self.has_erasures);
         for _ in 0..MAX_ROUNDS {
-            let halves: Vec<_> = self.halves.keys().cloned().collect();
-            halves.iter().for_each(|attempt| self.want(Field::Attempt, attempt));
+            // The other half of an attempt mostly comes with its invocation, and then need not be asked for.
+            if self.next.is_nothing() {
+                let halves: Vec<_> = self.halves.keys().cloned().collect();
+                halves.iter().for_each(|attempt| self.want(Field::Attempt, attempt));
+            }
             if self.next.is_nothing() {
                 // Another writer may keep its setups in a stream of their own.
                 self.next.every_setup = !has_every_setup && self.setups.values().any(|was_seen| !was_seen);
-                self.next.unlinked = !has_unlinked && (self.may_need_unlinked || !halves.is_empty());
+                self.next.unlinked = !has_unlinked && (self.may_need_unlinked || !self.halves.is_empty());
             }
             let wanted = std::mem::take(&mut self.next);
             if wanted.is_nothing() {

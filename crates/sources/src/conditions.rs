@@ -31,7 +31,7 @@ pub(crate) fn column_of(field: Field) -> Option<&'static str> {
 
 pub(crate) fn grouping_of(field: Field) -> Option<Grouping> {
     match field {
-        Field::Day => Some(Grouping::Time(24 * 3600)),
+        Field::Day => Some(Grouping::DAY),
         Field::Hour => Some(Grouping::Time(3600)),
         Field::Guard => None,
         _ => column_of(field).map(Grouping::Column),

@@ -150,7 +150,7 @@ impl Source {
         let mut index = None;
         let snapshot = match &self.kind {
             Kind::Directory(directory) => {
-                let snapshot = self.open(directory)?;
+                let snapshot = self.open(directory)?.for_answers();
                 index = if reading.afresh { None } else { Index::open(&snapshot) };
                 grounds.verification = match &mut index {
                     Some(index) => index.verify(&snapshot, &reading.trust_for(&snapshot)?, reading.progress)?,

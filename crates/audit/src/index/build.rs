@@ -16,15 +16,11 @@ use super::{
 };
 use crate::{Progress, Reader, gaps, overview::Summed, reader::Row};
 
-/// Writers make segments of a quarter of this. The entries of a larger one would take too much memory.
-const MAX_SEGMENT_BYTES: u64 = 256 << 20;
-
 impl Index {
     /// Verifies the whole ledger, of which it reads only the segments that are new or changed.
     pub fn verify(&mut self, snapshot: &Snapshot, trust: &Trust, progress: &dyn Progress) -> Result<Verification> {
-        let segments = snapshot.streams.iter().flat_map(|stream| &stream.segments);
-        let unknown = segments.filter(|segment| self.head(segment).is_none());
-        progress.begin("verifying and indexing", unknown.map(|segment| segment.bytes).sum());
+        let unknown = snapshot.segments().filter(|(_, segment)| self.head(segment).is_none());
+        progress.begin("verifying and indexing", unknown.map(|(_, segment)| segment.own_bytes()).sum());
         let builder = Builder { index: self, reader: Reader::new(snapshot, trust)? };
         let verification = verify_with(snapshot, trust, |_| true, &builder, |bytes| progress.advance(bytes));
         progress.end();
@@ -55,9 +51,6 @@ impl Memory for Builder<'_> {
     }
 
     fn note(&self, block: &Block<'_>) -> Option<Note> {
-        if block.segment.bytes > MAX_SEGMENT_BYTES {
-            return None;
-        }
         let (mut note, is_damaged) = self.reader.read_one_block(block, |note: &mut Note, row: &Row<'_>| {
             row.view(|view| {
                 let entry = row.add_summary(view, &mut note.entries)?;
@@ -92,13 +85,14 @@ impl Builder<'_> {
             entries.extend_from_slice(&note.entries);
             self.reader.recycle(note.entries);
         }
-        let (eventful, mut ties) = set_aside(&entries)?;
+        let (eventful, mut ties) = set_aside(segment, &entries)?;
         ties.extend(self.ties_of_losses(&eventful)?);
         let mut tie_bytes = Vec::new();
         ties.into_iter().for_each(|tie| tie.write(&mut tie_bytes));
 
         let reading = RandomState::new().hash_one(&segment.path).cast_signed();
-        let head = Head { stamp: segment.stamp, reading, passage, totals, shards: shards.len() as u32 };
+        let (stamp, digest) = (segment.stamp, segment.verified_digest());
+        let head = Head { stamp, digest, reading, passage, totals, shards: shards.len() as u32 };
         let (sessions, invocations) = summed.into_lists();
         let mut parts = vec![
             (Part::Blocks, encoded(&blocks)),

@@ -1,28 +1,25 @@
 //! What the index has of each segment that is unchanged.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Mutex,
-};
+use std::{collections::hash_map::Entry, path::PathBuf, sync::Mutex};
 
-use decision_ledger::{Segment, Snapshot, Stamp, format::verify::Passage, parallel::lock};
+use decision_ledger::{Digest, Segment, Snapshot, Stamp, each_digest, format::verify::Passage, parallel::lock};
 use decision_ledger_calls::{
     EntrySummary,
     keys::{GroupId, Map},
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::store::{Record, Store};
+use super::store::{Name, Record, Store};
 
 /// Records are written once they have so many bytes together.
 const BATCH_BYTES: usize = 4 << 20;
-/// The parts of segments that are still being written to are kept in memory, up to so many bytes.
-const MAX_UNSAVED_BYTES: usize = 64 << 20;
 
 /// What is read of every segment, each time.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Head {
     pub(super) stamp: Option<Stamp>,
+    /// Only of a segment whose file may grow, or had no stamp.
+    pub(super) digest: Option<Digest>,
     pub(super) reading: i64,
     pub(super) passage: Passage,
     pub(super) totals: Stretch,
@@ -98,45 +95,77 @@ impl Part {
 /// A reader's index of one directory. It holds places, times, counts and keyed hashes, and never content.
 pub struct Index {
     directory: PathBuf,
-    heads: Map<PathBuf, Head>,
+    heads: Map<Name, Head>,
     changes: Mutex<Changes>,
 }
 
 struct Changes {
     store: Store,
     /// The segments that were read, each with its new head if it has one.
-    heads: Vec<(PathBuf, Option<Head>)>,
-    stale: Vec<Vec<u8>>,
+    heads: Vec<(Name, Option<Head>)>,
+    stale: Vec<Name>,
     waiting: Vec<Record>,
     waiting_bytes: usize,
-    unsaved: Map<(i64, u32), Vec<u8>>,
-    unsaved_bytes: usize,
 }
 
 impl Index {
     /// `None` without a cache that can be written. Call it before the process makes any key, or it is of use to no other.
     pub fn open(snapshot: &Snapshot) -> Option<Self> {
         let store = Store::open(&snapshot.directory)?;
-        let segments = snapshot.streams.iter().flat_map(|stream| &stream.segments);
-        let by_name: Map<_, _> =
-            segments.map(|segment| (name_of(&segment.path, &snapshot.directory), segment)).collect();
-        let (mut heads, mut stale) = (Map::default(), Vec::new());
+        let mut stored = Map::default();
+        let mut stale = Vec::new();
         for (name, bytes) in store.heads() {
-            let head = bytes.and_then(|bytes| postcard::from_bytes::<Head>(&bytes).ok());
-            match by_name.get(&name).zip(head) {
-                Some((segment, head)) if head.stamp.is_some() && head.stamp == segment.stamp => {
-                    heads.insert(segment.path.clone(), head);
-                }
-                _ => stale.push(name),
+            match bytes.and_then(|bytes| postcard::from_bytes::<Head>(&bytes).ok()) {
+                Some(head) => drop(stored.insert(name, head)),
+                None => stale.push(name),
             }
         }
-        let (waiting, unsaved) = Default::default();
-        let changes = Changes { store, heads: Vec::new(), stale, waiting, waiting_bytes: 0, unsaved, unsaved_bytes: 0 };
-        Some(Self { directory: snapshot.directory.clone(), heads, changes: Mutex::new(changes) })
+        let changes = Changes { store, heads: Vec::new(), stale, waiting: Vec::new(), waiting_bytes: 0 };
+        let mut index =
+            Self { directory: snapshot.directory.clone(), heads: Map::default(), changes: Mutex::new(changes) };
+        index.keep_unchanged(snapshot, stored);
+        Some(index)
+    }
+
+    /// Keeps the heads of the segments whose stamp is the same, or else whose digest is.
+    fn keep_unchanged(&mut self, snapshot: &Snapshot, mut stored: Map<Name, Head>) {
+        let mut to_compare = Vec::new();
+        for (stream, segment) in snapshot.segments() {
+            let name = self.name_of(segment);
+            match stored.get(&name) {
+                Some(head) if head.stamp.is_some() && head.stamp == segment.stamp => {
+                    segment.note_verified(head.digest);
+                    self.heads.extend(stored.remove_entry(&name));
+                }
+                Some(head) if head.digest.is_some() => to_compare.push((stream, segment)),
+                _ => {}
+            }
+        }
+        // What cannot be read now is left for the verification to report.
+        let _ = each_digest(to_compare, |segment, digest| {
+            let name = self.name_of(segment);
+            if let Entry::Occupied(found) = stored.entry(name)
+                && found.get().digest == Some(digest)
+            {
+                let head = Head { stamp: segment.stamp, ..found.remove() };
+                segment.note_verified(head.digest);
+                if head.stamp.is_some() {
+                    lock(&self.changes).waiting.push(Record::of_head(name, head.reading, encoded(&head)));
+                }
+                self.heads.insert(name, head);
+            }
+        });
+        lock(&self.changes).stale.extend(stored.into_keys());
+    }
+
+    fn name_of(&self, segment: &Segment) -> Name {
+        let file = segment.path.strip_prefix(&self.directory).unwrap_or(&segment.path);
+        let range = GroupId::of_pair(segment.range.start, segment.range.end);
+        GroupId::of_bytes(range.hash(), file.as_os_str().as_encoded_bytes()).hash().cast_signed()
     }
 
     pub(super) fn head(&self, segment: &Segment) -> Option<&Head> {
-        self.heads.get(&segment.path)
+        self.heads.get(&self.name_of(segment))
     }
 
     pub(crate) fn totals(&self, segment: &Segment) -> Option<Stretch> {
@@ -145,11 +174,7 @@ impl Index {
 
     /// `None` means that the segment has to be read.
     pub(super) fn bytes(&self, segment: &Segment, part: Part) -> Option<Vec<u8>> {
-        let (head, changes) = (self.head(segment)?, lock(&self.changes));
-        match head.stamp {
-            Some(_) => changes.store.part(head.reading, part.number()),
-            None => changes.unsaved.get(&(head.reading, part.number())).cloned(),
-        }
+        lock(&self.changes).store.part(self.head(segment)?.reading, part.number())
     }
 
     /// `None` means that the segment has to be read.
@@ -159,21 +184,15 @@ impl Index {
 
     /// Takes what reading a segment gave. It counts from the next [`settle`](Self::settle) on.
     pub(super) fn replace(&self, segment: &Segment, made: Option<(Head, EncodedParts)>) {
-        let (name, changes) = (name_of(&segment.path, &self.directory), &mut *lock(&self.changes));
+        let (name, changes) = (self.name_of(segment), &mut *lock(&self.changes));
         let Some((head, parts)) = made else {
             changes.stale.extend(self.head(segment).map(|_| name));
-            return changes.heads.push((segment.path.clone(), None));
+            return changes.heads.push((name, None));
         };
-        let bytes: usize = parts.iter().map(|(_, bytes)| bytes.len()).sum();
-        let parts = parts.into_iter().map(|(part, bytes)| (part.number(), bytes));
-        if head.stamp.is_some() {
-            changes.waiting.push(Record { name, reading: head.reading, head: encoded(&head), parts: parts.collect() });
-            changes.waiting_bytes += bytes;
-        } else if changes.unsaved_bytes + bytes <= MAX_UNSAVED_BYTES {
-            changes.unsaved.extend(parts.map(|(part, bytes)| ((head.reading, part), bytes)));
-            changes.unsaved_bytes += bytes;
-        }
-        changes.heads.push((segment.path.clone(), Some(head)));
+        changes.waiting_bytes += parts.iter().map(|(_, bytes)| bytes.len()).sum::<usize>();
+        let parts = parts.into_iter().map(|(part, bytes)| (part.number(), bytes)).collect();
+        changes.waiting.push(Record { name, reading: head.reading, head: encoded(&head), parts });
+        changes.heads.push((name, Some(head)));
         if changes.waiting_bytes >= BATCH_BYTES {
             changes.save();
         }
@@ -182,10 +201,10 @@ impl Index {
     pub(super) fn settle(&mut self) {
         let mut changes = lock(&self.changes);
         changes.save();
-        for (path, head) in changes.heads.drain(..) {
+        for (name, head) in changes.heads.drain(..) {
             match head {
-                Some(head) => self.heads.insert(path, head),
-                None => self.heads.remove(&path),
+                Some(head) => self.heads.insert(name, head),
+                None => self.heads.remove(&name),
             };
         }
     }
@@ -202,9 +221,4 @@ impl Changes {
 
 pub(super) fn encoded(value: &impl Serialize) -> Vec<u8> {
     postcard::to_vec(value).expect("the index holds only plain values")
-}
-
-fn name_of(segment: &Path, ledger: &Path) -> Vec<u8> {
-    let within = segment.strip_prefix(ledger).unwrap_or(segment);
-    GroupId::of_bytes(0, within.as_os_str().as_encoded_bytes()).hash().to_le_bytes().into()
 }

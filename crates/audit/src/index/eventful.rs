@@ -49,7 +49,7 @@ impl Reader<'_> {
     fn ties(&self, index: &Index) -> Option<Vec<Option<Vec<u8>>>> {
         let ties: Vec<_> = self.segments().map(|segment| index.bytes(segment, Part::Ties)).collect();
         let unknown = self.segments().zip(&ties).filter(|(_, ties)| ties.is_none());
-        let unknown_bytes: u64 = unknown.map(|(segment, _)| segment.bytes).sum();
+        let unknown_bytes: u64 = unknown.map(|(segment, _)| segment.own_bytes()).sum();
         (unknown_bytes <= self.snapshot.bytes() / 4).then_some(ties)
     }
 

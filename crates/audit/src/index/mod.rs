@@ -1,6 +1,6 @@
 //! A reader's index of a directory, which lets each answer rest on a verification of the whole ledger.
 //!
-//! Its unit is the segment. One whose file has changed in any way is verified and indexed again.
+//! Its unit is the segment. One that has changed in any way is verified and indexed again.
 
 mod build;
 mod catalogue;

@@ -24,8 +24,7 @@ impl Index {
     }
 
     fn has_erased_lines(&self, snapshot: &Snapshot) -> bool {
-        let mut segments = snapshot.streams.iter().flat_map(|stream| &stream.segments);
-        segments.any(|segment| self.totals(segment).is_none_or(|totals| totals.erased > 0))
+        snapshot.segments().any(|(_, segment)| self.totals(segment).is_none_or(|totals| totals.erased > 0))
     }
 
     /// The same snapshot, of which a scan reads only the blocks that may hold what the filter matches or cannot search.

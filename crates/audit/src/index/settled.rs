@@ -6,7 +6,7 @@
 use std::ops::RangeInclusive;
 
 use decision_ledger::{
-    BLOCK_BYTES, Result,
+    Result, Segment,
     format::{Decision, Entry, Kind},
 };
 use decision_ledger_calls::{
@@ -74,11 +74,11 @@ struct Group {
     blocks: (u16, u16),
 }
 
-/// The entries that are kept, and the ties of all. `entries` are those of one segment, in order.
-pub(super) fn set_aside(entries: &[EntrySummary]) -> Result<(Vec<EntrySummary>, Vec<Tie>)> {
+/// The entries that are kept, and the ties of all. `entries` are those of the segment, in order.
+pub(super) fn set_aside(segment: &Segment, entries: &[EntrySummary]) -> Result<(Vec<EntrySummary>, Vec<Tie>)> {
     let mut groups = Map::<u64, Group>::default();
     for (entry, key) in entries.iter().filter_map(|entry| Some((entry, group_of(entry)?))) {
-        let block = (entry.place.offset / BLOCK_BYTES) as u16;
+        let block = segment.block_at(entry.place.offset) as u16;
         let group = groups.entry(key).or_insert(Group { is_kept: false, leads: false, blocks: (block, block) });
         group.blocks.1 = block;
         group.leads |= entry.needs_approval || entry.is(Decision::ToolRefused);

@@ -16,23 +16,33 @@ use etcetera::BaseStrategy;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
 
 /// Whatever an index holds must be made anew when this changes, so raise its number with any change of their meaning.
-const LAYOUT: &str = concat!("1 ", env!("CARGO_PKG_VERSION"));
+const LAYOUT: &str = concat!("2 ", env!("CARGO_PKG_VERSION"));
 /// No journal is left beside the file, and what is deleted is overwritten. A crash may damage it, which costs only time.
 const SET_UP: &str = "PRAGMA page_size = 16384; PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF;
     PRAGMA secure_delete = ON;
-    CREATE TABLE IF NOT EXISTS segments (name BLOB PRIMARY KEY, reading INTEGER, bytes BLOB);
+    CREATE TABLE IF NOT EXISTS segments (name INTEGER PRIMARY KEY, reading INTEGER, bytes BLOB);
     CREATE TABLE IF NOT EXISTS parts (reading INTEGER, part INTEGER, bytes BLOB, PRIMARY KEY (reading, part));";
 const WAIT_FOR_OTHER_READERS: Duration = Duration::from_secs(2);
 /// An index that nothing has been added to for so long is deleted, since its ledger may be gone.
 const KEPT_FOR: Duration = Duration::from_hours(30 * 24);
 
+/// A keyed hash of a segment's file and range.
+pub(super) type Name = i64;
+
 /// One segment's rows.
 pub(super) struct Record {
-    pub(super) name: Vec<u8>,
+    pub(super) name: Name,
     /// Tells this reading of the segment from any other, so that the parts of two are never mixed.
     pub(super) reading: i64,
     pub(super) head: Vec<u8>,
     pub(super) parts: Vec<(u32, Vec<u8>)>,
+}
+
+impl Record {
+    /// It leaves the parts of this reading as they are.
+    pub(super) fn of_head(name: Name, reading: i64, head: Vec<u8>) -> Self {
+        Self { name, reading, head, parts: Vec::new() }
+    }
 }
 
 pub(super) struct Store {
@@ -61,11 +71,11 @@ impl Store {
     }
 
     /// The name of each segment that it has, with its head unless that is damaged.
-    pub(super) fn heads(&self) -> Vec<(Vec<u8>, Option<Vec<u8>>)> {
+    pub(super) fn heads(&self) -> Vec<(Name, Option<Vec<u8>>)> {
         let read = || -> rusqlite::Result<Vec<_>> {
             let mut query = self.connection.prepare("SELECT name, bytes FROM segments")?;
-            let rows = query.query_map([], |row| Ok((row.get::<_, Vec<u8>>(0)?, row.get(1)?)))?;
-            rows.map(|row| row.map(|(name, bytes)| (name.clone(), unsealed(&name, bytes)))).collect()
+            let rows = query.query_map([], |row| Ok((row.get::<_, Name>(0)?, row.get(1)?)))?;
+            rows.map(|row| row.map(|(name, bytes)| (name, unsealed(&name.to_le_bytes(), bytes)))).collect()
         };
         self.or_discard(read()).unwrap_or_default()
     }
@@ -85,17 +95,24 @@ impl Store {
     }
 
     /// Deletes the rows of the segments that are named, and puts the records in the place of any that theirs had.
-    pub(super) fn change(&mut self, stale: &[Vec<u8>], records: Vec<Record>) {
+    pub(super) fn change(&mut self, stale: &[Name], records: Vec<Record>) {
         let change = || {
             let transaction = self.connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
             let run =
                 |statement, values: &[&dyn rusqlite::ToSql]| transaction.prepare_cached(statement)?.execute(values);
-            for name in stale.iter().chain(records.iter().map(|record| &record.name)) {
-                run("DELETE FROM parts WHERE reading = (SELECT reading FROM segments WHERE name = ?)", &[name])?;
+            let delete_parts = "DELETE FROM parts WHERE reading = (SELECT reading FROM segments WHERE name = ?)";
+            for name in stale {
+                run(delete_parts, &[name])?;
                 run("DELETE FROM segments WHERE name = ?", &[name])?;
             }
             for Record { name, reading, head, parts } in records {
-                run("INSERT INTO segments VALUES (?, ?, ?)", params![name, reading, sealed(&name, head)])?;
+                let head = sealed(&name.to_le_bytes(), head);
+                if parts.is_empty() {
+                    run("UPDATE segments SET bytes = ? WHERE name = ? AND reading = ?", params![head, name, reading])?;
+                    continue;
+                }
+                run(delete_parts, &[&name])?;
+                run("REPLACE INTO segments VALUES (?, ?, ?)", params![name, reading, head])?;
                 for (part, bytes) in parts {
                     let bytes = sealed(&name_of_part(reading, part), bytes);
                     run("INSERT INTO parts VALUES (?, ?, ?)", params![reading, part, bytes])?;

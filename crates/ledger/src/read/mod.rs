@@ -1,5 +1,6 @@
 //! Reading is a parallel scan with a substring filter before parsing.
 
+mod digests;
 mod held;
 mod links;
 mod memory;
@@ -13,6 +14,7 @@ mod verification;
 mod verify;
 mod verify_streams;
 
+pub use digests::{Digest, each_digest};
 pub use held::Held;
 pub use links::{LinkedSession, called_sessions};
 pub use memory::Memory;

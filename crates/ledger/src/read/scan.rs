@@ -31,6 +31,8 @@ pub struct Block<'a> {
     /// Its position among the segment's blocks.
     pub number: u32,
     offset: u64,
+    /// The two parts below, together.
+    bytes: &'a [u8],
     /// Whole lines, each with its newline.
     lines: &'a [u8],
     rest: &'a [u8],
@@ -66,7 +68,11 @@ impl<'a> Block<'a> {
 
     /// Whether its segment ends with it.
     pub fn is_last(&self) -> bool {
-        u64::from(self.number) * BLOCK_BYTES + self.span == self.segment.bytes
+        u64::from(self.number) * BLOCK_BYTES + self.span == self.segment.own_bytes()
+    }
+
+    pub(super) fn bytes(&self) -> &'a [u8] {
+        self.bytes
     }
 
     /// The `seq` of the first line and of the last, if both can be read.
@@ -183,11 +189,11 @@ impl Stretch<'_> {
             let bytes = &buffer[..filled];
             let first = if start == 0 { Some(0) } else { memchr(b'\n', bytes).map(|newline| newline + 1) };
             let first = first.unwrap_or(filled);
-            let (lines, rest) =
-                bytes[first..].split_at(memrchr(b'\n', &bytes[first..]).map_or(0, |newline| newline + 1));
+            let (offset, bytes) = (from + first as u64, &bytes[first..]);
+            let (lines, rest) = bytes.split_at(memrchr(b'\n', bytes).map_or(0, |newline| newline + 1));
             let (stream, segment) = (self.stream, self.segment);
-            let number = (start / BLOCK_BYTES) as u32;
-            visit(&Block { stream, segment, span: end - start, number, offset: from + first as u64, lines, rest });
+            let number = segment.block_at(start);
+            visit(&Block { stream, segment, span: end - start, number, offset, bytes, lines, rest });
         }
         Ok(())
     }

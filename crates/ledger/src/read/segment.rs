@@ -6,28 +6,41 @@ use std::{
     ops::Range,
     os::unix::fs::{FileExt, MetadataExt},
     path::PathBuf,
-    sync::Arc,
+    sync::{Arc, Mutex},
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use serde::{Deserialize, Serialize};
 
-use super::held::Held;
+use super::{digests::Digest, held::Held};
+use crate::{format::line::MAX_LINE_BYTES, parallel::lock};
 
 /// Small enough to stay in a core's cache between being read and being searched.
 pub const BLOCK_BYTES: u64 = 256 << 10;
 
+/// A file of lines, or a piece of one.
 #[derive(Clone, Debug)]
 pub struct Segment {
     /// For lines that were fetched, it is only a name.
     pub path: PathBuf,
+    /// The size of the whole file.
     pub bytes: u64,
+    /// It has the lines that begin in this part of the file. Its blocks are numbered from the start of that.
+    pub range: Range<u64>,
     /// `None` if it is no file, or changed too recently for another change to show.
     pub stamp: Option<Stamp>,
     /// The numbers of the only blocks that a scan reads, in order. With `None` it reads all.
     pub only_blocks: Option<Vec<u32>>,
     /// For lines that were fetched, what holds them and where they start in it.
     held: Option<(Arc<Held>, u64)>,
+    /// Only where a verification is to note the digest. The clones of a segment share it.
+    verified: Option<Arc<Mutex<Verified>>>,
+}
+
+#[derive(Debug, Default)]
+struct Verified {
+    digest: Option<Digest>,
+    was_read_since: bool,
 }
 
 /// Any write to a file changes this, also one that puts its size and its mtime back.
@@ -53,6 +66,7 @@ impl Stamp {
     }
 }
 
+/// The pieces of one file are equal.
 impl PartialEq for Segment {
     fn eq(&self, other: &Self) -> bool {
         self.path == other.path && self.bytes == other.bytes
@@ -62,36 +76,82 @@ impl PartialEq for Segment {
 impl Segment {
     pub(super) fn of_file(path: PathBuf, file: &Metadata) -> Self {
         let stamp = Some(Stamp::of(file)).filter(Stamp::has_settled);
-        Self { path, bytes: file.len(), stamp, only_blocks: None, held: None }
+        Self { path, bytes: file.len(), range: 0..file.len(), stamp, only_blocks: None, held: None, verified: None }
     }
 
     /// The whole lines that lie at this range of `held`.
     pub fn of_held(name: impl Into<PathBuf>, held: &Arc<Held>, range: Range<u64>) -> Self {
-        let bytes = range.end - range.start;
-        Self { path: name.into(), bytes, stamp: None, only_blocks: None, held: Some((held.clone(), range.start)) }
+        let (bytes, held) = (range.end - range.start, Some((held.clone(), range.start)));
+        Self { path: name.into(), bytes, range: 0..bytes, stamp: None, only_blocks: None, held, verified: None }
     }
 
-    /// Whether its file was written to since it was measured, other than by being added to.
-    pub fn was_rewritten(&self) -> bool {
-        let differs = |now: Metadata| now.len() <= self.bytes && Some(Stamp::of(&now)) != self.stamp;
-        self.stamp.is_some() && fs::metadata(&self.path).map_or(true, differs)
+    /// Cuts it into pieces of this size, which is that of some blocks. The last may be longer, so that a line which is
+    /// still being written lies in no other. With `needs_digests`, a verification notes the digest of each.
+    pub(super) fn in_pieces(&self, size: u64, needs_digests: bool) -> Vec<Self> {
+        let last = self.bytes.saturating_sub(MAX_LINE_BYTES as u64 + 1) / size;
+        let piece = |number: u64| {
+            let end = if number == last { self.bytes } else { (number + 1) * size };
+            Self { range: number * size..end, verified: needs_digests.then(Arc::default), ..self.clone() }
+        };
+        (0..=last).map(piece).collect()
+    }
+
+    pub(super) fn with_all_blocks(&self) -> Self {
+        Self { only_blocks: None, ..self.clone() }
+    }
+
+    pub(super) fn needs_digest(&self) -> bool {
+        self.verified.is_some()
+    }
+
+    /// That of the bytes which were verified, if it was noted.
+    pub fn verified_digest(&self) -> Option<Digest> {
+        lock(self.verified.as_ref()?).digest
+    }
+
+    pub fn note_verified(&self, digest: Option<Digest>) {
+        if let Some(verified) = &self.verified {
+            *lock(verified) = Verified { digest, was_read_since: false };
+        }
+    }
+
+    /// Whether something may have been read of it, after its verification, that its stamp does not vouch for.
+    pub(super) fn may_have_changed(&self) -> bool {
+        let may_have_been_read = self.verified.as_ref().is_none_or(|verified| lock(verified).was_read_since);
+        let has_same_stamp = || fs::metadata(&self.path).is_ok_and(|now| Some(Stamp::of(&now)) == self.stamp);
+        self.held.is_none() && self.bytes > 0 && may_have_been_read && !has_same_stamp()
+    }
+
+    /// The size of its range.
+    pub fn own_bytes(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
+    /// The number of the block in which the line at this offset of the file begins.
+    pub fn block_at(&self, offset: u64) -> u32 {
+        ((offset - self.range.start) / BLOCK_BYTES) as u32
     }
 
     /// The stretches of it that a scan reads, none longer than `limit`.
     pub(super) fn stretches(&self, limit: u64) -> Vec<Range<u64>> {
-        let stretch = |start: u64, length: u64| start..self.bytes.clamp(start, start + length);
+        let stretch = |start: u64, length: u64| start..self.range.end.clamp(start, start + length);
+        let block = |number: &u32| stretch(self.range.start + u64::from(*number) * BLOCK_BYTES, BLOCK_BYTES);
         match &self.only_blocks {
-            None => (0..self.bytes).step_by(limit as usize).map(|start| stretch(start, limit)).collect(),
-            Some(blocks) => blocks.iter().map(|&block| stretch(u64::from(block) * BLOCK_BYTES, BLOCK_BYTES)).collect(),
+            None => self.range.clone().step_by(limit as usize).map(|start| stretch(start, limit)).collect(),
+            Some(blocks) => blocks.iter().map(block).collect(),
         }
     }
 
     /// How many bytes of it a scan reads.
     pub fn scanned_bytes(&self) -> u64 {
-        self.only_blocks.as_ref().map_or(self.bytes, |blocks| self.bytes.min(blocks.len() as u64 * BLOCK_BYTES))
+        let chosen = self.only_blocks.as_ref().map_or(u64::MAX, |blocks| blocks.len() as u64 * BLOCK_BYTES);
+        self.own_bytes().min(chosen)
     }
 
     pub fn open(&self) -> io::Result<OpenSegment> {
+        if let Some(verified) = &self.verified {
+            lock(verified).was_read_since = true;
+        }
         Ok(OpenSegment(match &self.held {
             Some((held, start)) => Opened::Held(held.clone(), *start..start + self.bytes),
             None => Opened::File(File::open(&self.path)?),

@@ -21,6 +21,10 @@ use crate::{
 
 /// An empty file of this name marks a stream that a pull made. It is as old as the last pull.
 pub const PULLED: &str = "pulled";
+/// A reader holds what it learns of one piece in memory. Writers begin a new file at half of this.
+const PIECE_BYTES: u64 = 128 << 20;
+/// The last piece of a running writer is verified again whenever it has grown.
+const GROWING_PIECE_BYTES: u64 = 2 << 20;
 
 /// A ledger's streams, by name and so by the time at which they began. What writers add later is not part of it.
 #[derive(Clone, Debug)]
@@ -57,6 +61,26 @@ impl Snapshot {
         let streams = parallel::map(&paths, |path| StoredStream::open(path).map_err(cannot("read", path)));
         let streams = streams.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
         Ok(Self { directory: directory.into(), streams })
+    }
+
+    /// The same lines, ready to be verified and then read for an answer. Afterwards [`was_rewritten`](Self::was_rewritten)
+    /// says whether they changed in between. Long files come in pieces, so that one which grows is not verified all anew.
+    pub fn for_answers(mut self) -> Self {
+        for stream in &mut self.streams {
+            let cut = |segment: &Segment| {
+                let may_grow = stream.segments.last() == Some(segment);
+                let is_growing = may_grow && segment.bytes > GROWING_PIECE_BYTES && stream.is_live();
+                let size = if is_growing { GROWING_PIECE_BYTES } else { PIECE_BYTES };
+                segment.in_pieces(size, may_grow || segment.stamp.is_none())
+            };
+            stream.segments = stream.segments.iter().flat_map(cut).collect();
+        }
+        self
+    }
+
+    /// Those of every stream, each with its stream.
+    pub fn segments(&self) -> impl Iterator<Item = (&StoredStream, &Segment)> {
+        self.streams.iter().flat_map(|stream| stream.segments.iter().map(move |segment| (stream, segment)))
     }
 
     pub fn stream(&self, name: &str) -> Option<&StoredStream> {
@@ -101,7 +125,7 @@ impl StoredStream {
     }
 
     pub fn bytes(&self) -> u64 {
-        self.segments.iter().map(|segment| segment.bytes).sum()
+        self.segments.iter().map(Segment::own_bytes).sum()
     }
 
     /// Entries from this `seq` on are unsigned. Only verification says whether the others are signed.
@@ -128,8 +152,9 @@ impl StoredStream {
 
     /// Whether its writer is gone, and added nothing after the snapshot.
     pub fn is_finished(&self) -> bool {
+        let files = self.segments.iter().filter(|segment| segment.range.start == 0);
         // In this order: a writer that is dead now has written its last.
-        self.is_fetched() || (!self.is_live() && list_segments(&self.directory).is_ok_and(|now| now == self.segments))
+        self.is_fetched() || (!self.is_live() && list_segments(&self.directory).is_ok_and(|now| now.iter().eq(files)))
     }
 
     /// Whether it came from a sink or a bundle, and lies in no directory.

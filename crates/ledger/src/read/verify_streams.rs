@@ -5,7 +5,7 @@ use std::{
     ops::ControlFlow,
 };
 
-use super::{Block, Memory, Segment, StoredStream, Trust, Verification, scan_segments};
+use super::{Block, Digest, Memory, Segment, StoredStream, Trust, Verification, scan_segments};
 use crate::{
     Result,
     format::{
@@ -88,11 +88,13 @@ struct Walk<'a, 'p, M: Memory> {
     omitted: &'a [Subtree],
     /// Of the segment that is being read.
     notes: Vec<M::Note>,
+    digest: Option<Digest>,
 }
 
 impl<'a, 'p, M: Memory> Walk<'a, 'p, M> {
     fn new(stream: &'a StoredStream, verifier: StreamVerifier<'p>, memory: &'a M) -> Self {
-        Self { stream, verifier, memory, segments: &stream.segments, omitted: &stream.omitted, notes: Vec::new() }
+        let (segments, omitted) = (&stream.segments, &stream.omitted);
+        Self { stream, verifier, memory, segments, omitted, notes: Vec::new(), digest: None }
     }
 
     /// Passes over the segments before this one, or all that are left.
@@ -127,7 +129,9 @@ impl<'a, 'p, M: Memory> Walk<'a, 'p, M> {
             }
         }
         self.notes.extend(block.note);
+        self.digest = block.digest.map(|digest| self.digest.unwrap_or_default().followed_by(digest));
         if block.is_last {
+            segment.note_verified(self.digest.take());
             self.memory.remember(self.stream, segment, self.verifier.end_passage(), std::mem::take(&mut self.notes));
         }
     }
@@ -152,10 +156,12 @@ struct ReadBlock<N> {
     /// The offset of each line, with what it holds.
     lines: Vec<(u64, Found)>,
     note: Option<N>,
+    digest: Option<Digest>,
 }
 
 fn read_block<M: Memory>(block: &Block<'_>, memory: &M) -> ReadBlock<M::Note> {
-    ReadBlock { span: block.span, is_last: block.is_last(), lines: examine(block), note: memory.note(block) }
+    let digest = block.segment.needs_digest().then(|| Digest::of(block));
+    ReadBlock { span: block.span, is_last: block.is_last(), lines: examine(block), note: memory.note(block), digest }
 }
 
 enum Found {

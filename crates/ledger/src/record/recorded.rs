@@ -20,7 +20,7 @@ pub(super) fn is_in_directory(directory: &Path, import_id: &str, since: Timestam
         SystemTime::UNIX_EPOCH + Duration::from_micros(since.micros().unsigned_abs()).saturating_sub(CLOCK_SKEW);
     let is_recent =
         |segment: &Segment| segment.path.metadata().and_then(|file| file.modified()).is_ok_and(|time| time >= earliest);
-    let segments = snapshot.streams.iter().flat_map(|stream| stream.segments.iter().map(move |one| (stream, one)));
+    let segments = snapshot.segments();
 
     let member = format!(r#","import_id":"{import_id}""#);
     let needle = Finder::new(&member);

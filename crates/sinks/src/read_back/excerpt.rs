@@ -1,6 +1,6 @@
 //! The rows that one question needs of a table or a log, with what proves them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use decision_ledger::{
     Error, Result, Snapshot,
@@ -31,6 +31,8 @@ pub struct Excerpt {
     /// Whoever signed them. They only say what to fetch.
     permits: Permits,
     has_erasures: bool,
+    /// What stands for `Condition::Erased`.
+    erased: Condition,
 }
 
 struct Rows {
@@ -56,8 +58,9 @@ impl Excerpt {
         let database = destination.open_database(since).map_err(|failure| destination.error(failure))?;
         let database = database.ok_or_else(|| Error::Usage(format!("{destination} cannot be read back")))?;
         let rows = Rows::empty();
-        let permits = Permits::default();
-        let mut excerpt = Self { destination: destination.clone(), database, rows, permits, has_erasures: false };
+        let (permits, erased) = (Permits::default(), Condition::Erased);
+        let mut excerpt =
+            Self { destination: destination.clone(), database, rows, permits, has_erasures: false, erased };
         excerpt.fetch_upkeep().map_err(|failure| destination.error(failure))?;
         Ok(excerpt)
     }
@@ -67,8 +70,15 @@ impl Excerpt {
         let mut note = |line: &[u8]| heads.extend(Line::split(line).and_then(|line| line.head_entry()));
         let names = self.database.upkeep()?;
         self.database.rows(Streams::Named(&names), &mut |row| self.rows.add(row, &mut note))?;
-        self.has_erasures = heads.iter().any(|entry| entry.erasure.is_some());
         self.permits = Permits::of(&heads);
+        let streams: BTreeSet<_> = heads.iter().filter_map(|entry| Some(&entry.erasure.as_ref()?.stream)).collect();
+        self.has_erasures = !streams.is_empty();
+        let streams = streams.into_iter().filter(|name| is_stream_name(name));
+        let covered = Condition::entries(streams.map(|name| (name, self.permits.for_stream(name).blank())));
+        // Unless they are very many, the erasures say which rows to look at, and a table need not read its lines.
+        if self.is_table() && covered.len() <= 1 {
+            self.erased = Condition::Any(covered).and(Condition::IsNull("session_id"));
+        }
         Ok(())
     }
 
@@ -84,12 +94,13 @@ impl Excerpt {
 
     /// Calls `each` with the line of every row that meets the condition, and maybe with others.
     pub fn fetch(&mut self, condition: &Condition, each: &mut dyn FnMut(&[u8])) -> Result<()> {
-        let fetched = self.database.select(condition, &mut |row| self.rows.add(row, each));
+        let fetched = self.database.select(&condition.with_erased(&self.erased), &mut |row| self.rows.add(row, each));
         fetched.map_err(|failure| self.destination.error(failure))
     }
 
     /// [`fetch`](Self::fetch), which may leave out the calls that plainly just ran and ended, and were signed.
     pub fn fetch_eventful(&mut self, condition: &Condition, each: &mut dyn FnMut(&[u8])) -> Result<()> {
+        let condition = &condition.with_erased(&self.erased);
         let mut add = |row| self.rows.add(row, each);
         let fetched = match self.database.as_table() {
             Some(table) => table.eventful(condition, &mut add),
@@ -100,17 +111,17 @@ impl Excerpt {
 
     /// The values of each group, and its number of entries. With no grouping there is one group.
     pub fn count(&self, condition: &Condition, by: &[Grouping]) -> Result<Vec<(TextRow, u64)>> {
-        self.ask_table(|table| table.count(condition, by))
+        self.ask_table(|table| table.count(&condition.with_erased(&self.erased), by))
     }
 
     /// The ids of the newest sessions that have a row which meets the condition. If there are as many as `limit`, it also
     /// gives how many there are in all.
     pub fn sessions(&self, condition: &Condition, limit: Option<usize>) -> Result<(Vec<String>, u64)> {
         let live = match self.has_erasures {
-            true => Condition::ALWAYS.unless(Condition::IsNull("session_id").and(Condition::Erased)),
+            true => Condition::ALWAYS.unless(Condition::IsNull("session_id").and(self.erased.clone())),
             false => Condition::ALWAYS,
         };
-        self.ask_table(|table| table.sessions(condition, &live, limit))
+        self.ask_table(|table| table.sessions(&condition.with_erased(&self.erased), &live, limit))
     }
 
     /// The first few values of a column that start so.

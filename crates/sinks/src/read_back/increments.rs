@@ -10,12 +10,9 @@ use decision_ledger_services::Failure;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    condition::Condition,
+    condition::{Condition, STREAMS_PER_STATEMENT},
     store::{Fingerprint, Streams, Table},
 };
-
-/// So many streams are named in one statement.
-pub(super) const STREAMS_PER_STATEMENT: usize = 500;
 
 /// What a stream's mark says of the pull that made it.
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -62,11 +59,12 @@ impl Increments {
                 None => {}
             }
         }
-        for grown in grown.chunks(STREAMS_PER_STATEMENT) {
-            let earlier = grown.iter().map(|(name, rows)| (name.clone(), Runs::from(vec![(0, rows.last)])));
-            let found = table.fingerprints(&Condition::Entries(earlier.collect()))?;
-            unchanged.extend(grown.iter().filter(|(name, rows)| found.get(name) == Some(rows)).cloned());
+        let up_to_last = |(name, rows): &(String, Fingerprint)| (name.clone(), Runs::from(vec![(0, rows.last)]));
+        let mut found = BTreeMap::new();
+        for earlier in Condition::entries(&BTreeMap::from_iter(grown.iter().map(up_to_last))) {
+            found.extend(table.fingerprints(&earlier)?);
         }
+        unchanged.extend(grown.into_iter().filter(|(name, rows)| found.get(name) == Some(rows)));
         Ok(Self { sink, now, unchanged })
     }
 
@@ -79,11 +77,9 @@ impl Increments {
     pub(super) fn conditions(&self) -> Option<Vec<Condition>> {
         let to_fetch =
             self.now.iter().filter(|(name, now)| is_stream_name(name) && self.unchanged.get(*name) != Some(now));
-        let runs: Vec<_> =
+        let runs: BTreeMap<_, _> =
             to_fetch.map(|(name, _)| (name.clone(), Runs::from(vec![(self.start_of(name), u64::MAX)]))).collect();
-        let conditions =
-            runs.chunks(STREAMS_PER_STATEMENT).map(|runs| Condition::Entries(runs.iter().cloned().collect()));
-        (!self.unchanged.is_empty()).then(|| conditions.collect())
+        (!self.unchanged.is_empty()).then(|| Condition::entries(&runs))
     }
 
     /// Notes in a stream's mark that it has all that the sink had. A failure only has the next pull fetch it whole.

@@ -20,7 +20,7 @@ use decision_ledger_services::Failure;
 
 use super::{
     fetched::add_late_checkpoints,
-    increments::{Increments, STREAMS_PER_STATEMENT},
+    increments::Increments,
     merge::{is_pulled, replace_stream},
     pulled::Pulled,
     sorter::Sorter,
@@ -143,11 +143,9 @@ pub(super) fn pull_from(
     let erased = Erased::read(&now, trust).map_err(local)?;
     pulled.erased += erased.finish(&now, new).map_err(local)?;
     if let Some(table) = store.as_table() {
-        let unwanted = increments.unchanged.keys().map(|name| (name.clone(), erased.permit(name).unwanted().clone()));
-        let unwanted: Vec<_> = unwanted.filter(|(_, runs)| !runs.is_empty()).collect();
-        for unwanted in unwanted.chunks(STREAMS_PER_STATEMENT) {
-            let left = Condition::Entries(unwanted.iter().cloned().collect()).unless(Condition::Erased);
-            table.whole_rows(&left, &mut |row| {
+        let unwanted = increments.unchanged.keys().map(|name| (name, erased.permit(name).unwanted()));
+        for unwanted in Condition::entries(unwanted) {
+            table.whole_rows(&unwanted.unless(Condition::Erased), &mut |row| {
                 with_content.entry(row.stream).or_default().insert(row.seq);
                 Ok(())
             })?;

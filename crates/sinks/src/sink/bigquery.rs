@@ -163,6 +163,7 @@ impl Sql for Connection {
         time: "TIMESTAMP",
         parameter: "@p",
         microseconds: "UNIX_MICROS(e.timestamp)",
+        is_billed_by_day: true,
         // A filter on time passes through a window, and so skips partitions, only if the window is divided by time.
         once: "WHERE TRUE QUALIFY ROW_NUMBER() OVER (PARTITION BY stream, seq, timestamp) = 1",
         count: "COUNT(DISTINCT CONCAT(e.stream, '/', CAST(e.seq AS STRING)))",

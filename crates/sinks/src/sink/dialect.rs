@@ -7,6 +7,8 @@ pub(super) struct Dialect {
     pub(super) parameter: &'static str,
     /// The column `timestamp` in microseconds since 1970.
     pub(super) microseconds: &'static str,
+    /// Whether a query is billed for the columns that it names, on every day that it does not rule out.
+    pub(super) is_billed_by_day: bool,
     /// Follows the table's name so that each entry appears once.
     pub(super) once: &'static str,
     /// The number of entries in a group, each counted once.

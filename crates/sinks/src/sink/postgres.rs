@@ -98,6 +98,7 @@ impl Sql for Connection {
         time: "timestamptz",
         parameter: "$",
         microseconds: "CAST(EXTRACT(EPOCH FROM e.timestamp) * 1000000 AS bigint)",
+        is_billed_by_day: false,
         once: "",
         count: "COUNT(*)",
         leaf_hash: "encode(sha256(decode('00', 'hex') || convert_to({head}, 'UTF8')), 'hex')",

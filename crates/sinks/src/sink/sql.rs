@@ -2,19 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use decision_ledger::format::{
-    Runs, SignedCheckpoint, Timestamp, UPKEEP_SUFFIX,
-    fields::{Part, columns::Type},
-};
+use decision_ledger::format::{Runs, SignedCheckpoint, Timestamp, UPKEEP_SUFFIX, fields::Part};
 use decision_ledger_services::{Cell, CellType, Failure, TextRow};
 
 use super::{
     dialect::Dialect,
-    sql_condition::{MAY_MENTION, range_conditions},
+    sql_condition::{MAY_MENTION, Parameters},
 };
 use crate::{
+    condition::{Condition, STREAMS_PER_STATEMENT},
     row::COLUMNS,
-    store::{Each, Holding, Selection, Store, StoredRow, Streams, Table},
+    store::{Each, Holding, Selection, Store, StoredRow, Streams, Table, upkeep_streams},
 };
 
 pub(super) const CHECKPOINTS: &str = "_checkpoints";
@@ -29,7 +27,6 @@ pub(super) const VIEWS: [(&str, &str); 3] = [
 /// Release 0.1.0 made this view. It judged approvals, and not as `check` does, so `doctor` drops it.
 pub(super) const RETIRED_VIEW: &str = "_anomalies";
 
-pub(super) const CONDITIONS_PER_STATEMENT: usize = 500;
 /// A line's head, which ends after this key's 17 characters, 64 digits and a quote.
 pub(super) const HEAD: &str = r#"SUBSTR(line, 1, STRPOS(line, ',"content_hash":"') + 81)"#;
 
@@ -87,29 +84,23 @@ pub(super) trait Sql: Send {
         self.query(query, parameters, each).map_err(|failure| failure.needing(Self::DIALECT.to_read))
     }
 
-    /// The rows, with their columns, that the end of a query picks.
-    fn read_rows(&self, end: &str, parameters: &[String], each: Each<'_, StoredRow>) -> Result<(), Failure> {
-        let as_text = COLUMNS.iter().map(|column| {
-            let value = if column.of_type == Type::Time { Self::DIALECT.microseconds } else { column.name };
-            format!("CAST({value} AS {}) AS {}_text", Self::DIALECT.text, column.name)
-        });
-        let query = format!("SELECT {}, line FROM {} e {end}", as_text.collect::<Vec<_>>().join(", "), self.table(""));
-        self.read(&query, parameters, &mut |mut columns| {
-            let line = columns.pop().flatten().unwrap_or_default().into();
-            let [stream, seq] = [0, 1].map(|at| columns.get(at).cloned().flatten().unwrap_or_default());
-            each(StoredRow { stream, seq: seq.parse().unwrap_or(u64::MAX), line, columns: Some(columns) })
-        })
+    /// [`read`](Self::read) of the query that `write` makes.
+    fn ask(&self, write: impl FnOnce(&mut Parameters<'_>) -> String, each: Each<'_, TextRow>) -> Result<(), Failure> {
+        let dialect = Self::DIALECT;
+        let mut parameters = Parameters::new(&dialect, self.table(""));
+        let query = write(&mut parameters);
+        self.read(&query, &parameters.values, each)
     }
 
-    /// Runs `statement` for the rows that meet any of `conditions`, in as few steps as a statement's length allows.
-    fn change(&self, statement: &str, conditions: &[String]) -> Result<(), Failure> {
-        let change = |conditions: &[String]| {
-            self.query(&format!("{statement} WHERE {}", conditions.join(" OR ")), &[], &mut |_| Ok(()))
-        };
-        conditions
-            .chunks(CONDITIONS_PER_STATEMENT)
-            .try_for_each(change)
-            .map_err(|failure| failure.needing(Self::DIALECT.to_change))
+    /// Runs `statement` for these entries, by stream.
+    fn change(&self, statement: &str, entries: &BTreeMap<String, Runs>) -> Result<(), Failure> {
+        let dialect = Self::DIALECT;
+        for condition in Condition::entries(entries) {
+            let condition = Parameters::new(&dialect, self.table("")).sql_of(&condition);
+            let changed = self.query(&format!("{statement} WHERE {condition}"), &[], &mut |_| Ok(()));
+            changed.map_err(|failure| failure.needing(dialect.to_change))?;
+        }
+        Ok(())
     }
 }
 
@@ -119,7 +110,7 @@ fn conditions(streams: Streams<'_>) -> Vec<String> {
         Streams::All => vec!["TRUE".into()],
         Streams::Upkeep => vec![format!("stream LIKE '%{UPKEEP_SUFFIX}'")],
         Streams::Named(names) => {
-            names.chunks(5000).map(|names| format!("stream IN ('{}')", names.join("', '"))).collect()
+            names.chunks(STREAMS_PER_STATEMENT).map(|names| format!("stream IN ('{}')", names.join("', '"))).collect()
         }
     }
 }
@@ -158,7 +149,13 @@ impl<T: Sql> Store for T {
     }
 
     fn rows(&mut self, streams: Streams<'_>, each: Each<'_, StoredRow>) -> Result<(), Failure> {
-        conditions(streams).iter().try_for_each(|condition| self.read_rows(&format!("WHERE {condition}"), &[], each))
+        let names = match streams {
+            Streams::All => return self.whole_rows(&Condition::ALWAYS, each),
+            Streams::Upkeep => &upkeep_streams(self)?,
+            Streams::Named(names) => names,
+        };
+        let mut statements = names.chunks(STREAMS_PER_STATEMENT);
+        statements.try_for_each(|names| self.whole_rows(&Condition::one_of("stream", names), each))
     }
 
     fn holdings(&mut self, streams: Streams<'_>) -> Result<BTreeMap<String, Holding>, Failure> {
@@ -191,14 +188,10 @@ impl<T: Sql> Store for T {
     }
 
     fn count_with_content(&mut self, entries: &BTreeMap<String, Runs>) -> Result<u64, Failure> {
-        let select = format!("SELECT CAST(COUNT(*) AS {}) AS count_text FROM {}", T::DIALECT.text, self.table(""));
         let mut count = 0;
-        for conditions in range_conditions(entries).chunks(CONDITIONS_PER_STATEMENT) {
-            let query = format!("{select} WHERE line NOT LIKE '% }}' AND ({})", conditions.join(" OR "));
-            self.read(&query, &[], &mut |row| {
-                count += first(row).parse().unwrap_or(0);
-                Ok(())
-            })?;
+        for entries in Condition::entries(entries) {
+            let groups = self.count(&entries.unless(Condition::Erased), &[])?;
+            count += groups.iter().map(|(_, count)| count).sum::<u64>();
         }
         Ok(count)
     }
@@ -216,12 +209,12 @@ impl<T: Sql> Store for T {
             }
         });
         let update = format!("UPDATE {} SET {}line = {HEAD} || ' }}'", self.table(""), assignments.collect::<String>());
-        self.change(&update, &range_conditions(entries))
+        self.change(&update, entries)
     }
 
     fn remove(&mut self, sizes: &BTreeMap<String, u64>) -> Result<(), Failure> {
-        let conditions: Vec<_> =
-            sizes.iter().map(|(stream, size)| format!("(stream = '{stream}' AND seq < {size})")).collect();
-        self.change(&format!("DELETE FROM {}", self.table("")), &conditions)
+        let start =
+            |(stream, size): (&String, &u64)| (stream.clone(), Runs::from(vec![(0, u64::MAX)]).within(0..*size));
+        self.change(&format!("DELETE FROM {}", self.table("")), &sizes.iter().map(start).collect())
     }
 }

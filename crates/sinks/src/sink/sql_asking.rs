@@ -2,18 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use decision_ledger::format::{Runs, line::is_stream_name};
+use decision_ledger::format::{Runs, Timestamp, fields::columns::Type, line::is_stream_name};
 use decision_ledger_services::{Failure, TextRow};
 
 use super::{
-    sql::{CHECKPOINTS, CONDITIONS_PER_STATEMENT, HEAD, Sql, first},
-    sql_condition::{Parameters, range_conditions},
+    sql::{CHECKPOINTS, HEAD, Sql, first},
+    sql_condition::Parameters,
 };
 use crate::{
-    condition::{Condition, Grouping},
+    condition::{Condition, Grouping, STREAMS_PER_STATEMENT},
     database::{Database, StoredLeaf},
+    row::COLUMNS,
     store::{Each, Fingerprint, StoredRow, Streams, Table},
 };
+
+const DAY_MICROSECONDS: i64 = 24 * 3_600_000_000;
+/// More stretches of days would take too many parameters, so the days between them are then read too.
+const MAX_STRETCHES: usize = 200;
+const IN_ORDER: &str = "ORDER BY e.stream, e.seq";
 
 /// A row that cannot be part of a finding by itself. Whatever this does not recognise is fetched, for Rust to judge.
 const IS_PLAIN: &str = r#"COALESCE(e.confirmation_id IS NULL AND e.resolution IS NULL AND CASE e.kind
@@ -23,8 +29,8 @@ const IS_PLAIN: &str = r#"COALESCE(e.confirmation_id IS NULL AND e.resolution IS
         AND STRPOS(e.line, '"required":true') = 0 AND STRPOS(e.line, '"resolution":') = 0
         AND (STRPOS(e.line, '"confirmation":{"required":false') > 0 OR e.line LIKE '% }')
     ELSE e.kind IN ('proposal', 'out_of_view', 'link', 'attestation') END, FALSE)"#;
-/// The rows that share an attempt's id, and everything that such an id may be unique within.
-const ATTEMPT: &str = "PARTITION BY e.stream, e.attempt_id, e.invocation_id, e.step, e.session_id, e.user_id";
+/// An attempt's id, and everything that it may be unique within.
+const ATTEMPT: &str = "e.stream, e.attempt_id, e.invocation_id, e.step, e.session_id, e.user_id";
 const SESSION: &str = "COALESCE(e.session_id, e.invocation_id)";
 const NAMES_ITS_SESSION: &str =
     "e.kind IN ('decision', 'proposal', 'out_of_view', 'link') AND COALESCE(e.decision, '') <> 'confirmation_resolved'";
@@ -39,13 +45,43 @@ fn number(cell: Option<Option<String>>) -> u64 {
     cell.flatten().and_then(|text| text.parse().ok()).unwrap_or(0)
 }
 
-/// The start of a query whose rows [`stored_row`] reads.
-fn select<T: Sql>(sql: &T, value: &str) -> String {
-    format!(
-        "SELECT e.stream, CAST(e.seq AS {}) AS seq_text, {value} AS value_text FROM {} e",
-        T::DIALECT.text,
-        sql.table("")
-    )
+/// The columns that [`stored_row`] reads.
+fn place_and<T: Sql>(value: &str) -> String {
+    format!("e.stream, CAST(e.seq AS {}) AS seq_text, {value} AS value_text", T::DIALECT.text)
+}
+
+/// Reads these values of the rows that meet the condition. `end` follows that in the query.
+fn select<T: Sql>(
+    sql: &T,
+    values: &str,
+    condition: &Condition,
+    end: &str,
+    each: Each<'_, TextRow>,
+) -> Result<(), Failure> {
+    let Some(condition) = within_its_days(sql, condition)? else { return Ok(()) };
+    sql.ask(|with| format!("SELECT {values} FROM {} e WHERE {} {end}", sql.table(""), with.sql_of(&condition)), each)
+}
+
+/// Lines are most of what a query is billed for, so the short columns are first asked on which days the rows lie.
+/// `None` means that there is no such row.
+fn within_its_days<T: Sql>(sql: &T, condition: &Condition) -> Result<Option<Condition>, Failure> {
+    if !T::DIALECT.is_billed_by_day || matches!(condition, Condition::All(parts) if parts.is_empty()) {
+        return Ok(Some(condition.clone()));
+    }
+    let groups = sql.count(&condition.by_columns_alone(), &[Grouping::DAY])?;
+    let starts = groups.into_iter().map(|(values, _)| first(values).parse().ok().filter(|start| *start > 0));
+    let Some(mut starts) = starts.collect::<Option<Vec<i64>>>() else { return Ok(Some(condition.clone())) };
+    starts.sort_unstable();
+    let mut stretches: Vec<_> = starts.chunk_by(|day, next| next - day == DAY_MICROSECONDS).collect();
+    if stretches.len() > MAX_STRETCHES {
+        stretches = vec![&starts];
+    }
+    let during = |days: &&[i64]| {
+        let end = days.last().map(|start| start + DAY_MICROSECONDS);
+        Condition::during(days.first().copied().map(Timestamp::from_micros), end.map(Timestamp::from_micros))
+    };
+    let days = Condition::Any(stretches.iter().map(during).collect());
+    Ok((!stretches.is_empty()).then(|| days.and(condition.clone())))
 }
 
 /// Reads `value` of these entries, each stream's in order.
@@ -55,27 +91,33 @@ fn read_entries<T: Sql>(
     entries: &BTreeMap<String, Runs>,
     each: Each<'_, StoredRow>,
 ) -> Result<(), Failure> {
-    range_conditions(entries).chunks(CONDITIONS_PER_STATEMENT).try_for_each(|conditions| {
-        let query = format!("{} WHERE {} ORDER BY e.stream, e.seq", select(sql, value), conditions.join(" OR "));
-        sql.read(&query, &[], &mut |row| each(stored_row(row)))
-    })
+    let values = place_and::<T>(value);
+    for entries in Condition::entries(entries) {
+        select(sql, &values, &entries, IN_ORDER, &mut |row| each(stored_row(row)))?;
+    }
+    Ok(())
 }
 
-/// Runs the query that `write` makes.
-fn ask<T: Sql>(
+fn read_whole_rows<T: Sql>(
     sql: &T,
-    write: impl FnOnce(&mut Parameters<'_>) -> String,
-    each: Each<'_, TextRow>,
+    condition: &Condition,
+    end: &str,
+    each: Each<'_, StoredRow>,
 ) -> Result<(), Failure> {
-    let dialect = T::DIALECT;
-    let mut parameters = Parameters::new(&dialect, sql.table(""));
-    let query = write(&mut parameters);
-    sql.read(&query, &parameters.values, each)
+    let as_text = COLUMNS.iter().map(|column| {
+        let value = if column.of_type == Type::Time { T::DIALECT.microseconds } else { column.name };
+        format!("CAST({value} AS {}) AS {}_text, ", T::DIALECT.text, column.name)
+    });
+    select(sql, &(as_text.collect::<String>() + "line"), condition, end, &mut |mut columns| {
+        let line = columns.pop().flatten().unwrap_or_default().into();
+        let [stream, seq] = [0, 1].map(|at| columns.get(at).cloned().flatten().unwrap_or_default());
+        each(StoredRow { stream, seq: seq.parse().unwrap_or(u64::MAX), line, columns: Some(columns) })
+    })
 }
 
 fn all_rows<T: Sql>(sql: &T, write: impl FnOnce(&mut Parameters<'_>) -> String) -> Result<Vec<TextRow>, Failure> {
     let mut rows = Vec::new();
-    ask(sql, write, &mut |row| {
+    sql.ask(write, &mut |row| {
         rows.push(row);
         Ok(())
     })?;
@@ -84,8 +126,7 @@ fn all_rows<T: Sql>(sql: &T, write: impl FnOnce(&mut Parameters<'_>) -> String) 
 
 impl<T: Sql> Database for T {
     fn select(&mut self, condition: &Condition, each: Each<'_, StoredRow>) -> Result<(), Failure> {
-        let query = |with: &mut Parameters<'_>| format!("{} WHERE {}", select(self, "e.line"), with.sql_of(condition));
-        ask(self, query, &mut |row| each(stored_row(row)))
+        select(self, &place_and::<T>("e.line"), condition, "", &mut |row| each(stored_row(row)))
     }
 
     fn upkeep(&mut self) -> Result<Vec<String>, Failure> {
@@ -106,7 +147,7 @@ impl<T: Sql> Database for T {
                 format!("SELECT note FROM {table} c JOIN ({largest}) n ON n.stream = c.stream AND n.size = c.size");
             return self.read(&query, &[], &mut pass_on);
         };
-        names.chunks(5000).try_for_each(|names| {
+        names.chunks(STREAMS_PER_STATEMENT).try_for_each(|names| {
             let query = T::DIALECT.newest_notes.replace("{checkpoints}", &table);
             self.read(&query.replace("{names}", &format!("'{}'", names.join("', '"))), &[], &mut pass_on)
         })
@@ -144,24 +185,26 @@ impl<T: Sql> Table for T {
 
     fn eventful(&self, condition: &Condition, each: Each<'_, StoredRow>) -> Result<(), Failure> {
         let (entries, checkpoints) = (self.table(""), self.table(CHECKPOINTS));
-        let count = |rows: &str| format!("SUM(CASE WHEN {rows} THEN 1 ELSE 0 END) OVER ({ATTEMPT})");
+        let Some(condition) = within_its_days(self, condition)? else { return Ok(()) };
+        let count = |rows: &str| format!("COUNT(CASE WHEN {rows} THEN 1 END)");
         let [calls, outcomes, proposals] =
             ["e.decision = 'tool_call'", "e.kind = 'outcome'", "e.kind = 'proposal'"].map(count);
         let query = |with: &mut Parameters<'_>| {
-            let condition = with.sql_of(condition);
+            let (values, condition) = (place_and::<T>("e.line"), with.sql_of(&condition));
+            let signed = format!("SELECT stream AS name, MAX(size) AS size FROM {checkpoints} GROUP BY stream");
+            let uneven = format!(
+                "SELECT DISTINCT e.attempt_id AS id, COALESCE(e.session_id, '') AS of_session FROM {entries} e \
+                 WHERE {condition} GROUP BY {ATTEMPT} \
+                 HAVING {calls} <> {outcomes} OR {calls} > 1 OR {proposals} > {calls}"
+            );
             format!(
-                "{} JOIN (SELECT a.stream, a.seq FROM (\
-                     SELECT e.stream, e.seq, {IS_PLAIN} AS is_plain, e.attempt_id, \
-                     {calls} AS calls, {outcomes} AS outcomes, {proposals} AS proposals \
-                     FROM {entries} e WHERE {condition}) a \
-                 LEFT JOIN (SELECT stream, MAX(size) AS size FROM {checkpoints} GROUP BY stream) c ON c.stream = a.stream \
-                 WHERE NOT a.is_plain OR a.seq >= COALESCE(c.size, 0) OR a.calls <> a.outcomes OR a.calls > 1 \
-                 OR a.proposals > a.calls OR (a.calls > 0 AND a.attempt_id IS NULL)) s \
-                 ON s.stream = e.stream AND s.seq = e.seq WHERE {condition}",
-                select(self, "e.line")
+                "SELECT {values} FROM {entries} e LEFT JOIN ({signed}) c ON c.name = e.stream \
+                 LEFT JOIN ({uneven}) u ON u.id = e.attempt_id AND u.of_session = COALESCE(e.session_id, '') \
+                 WHERE {condition} AND (u.id IS NOT NULL OR e.seq >= COALESCE(c.size, 0) OR NOT {IS_PLAIN} \
+                 OR (e.attempt_id IS NULL AND e.kind IN ('decision', 'outcome', 'proposal')))"
             )
         };
-        ask(self, query, &mut |row| each(stored_row(row)))
+        self.ask(query, &mut |row| each(stored_row(row)))
     }
 
     fn sessions(
@@ -180,19 +223,19 @@ impl<T: Sql> Table for T {
         };
         let in_session =
             format!("(e.session_id IS NOT NULL AND e.kind NOT IN ('hold', 'release') OR {NAMES_ITS_SESSION})");
-        let end = limit.map(|limit| format!(" ORDER BY MAX(e.timestamp) DESC LIMIT {limit}")).unwrap_or_default();
-        let ids =
-            all_rows(self, |with| format!("SELECT {SESSION} AS id {} AND {in_session} GROUP BY 1{end}", rows(with)))?;
-        let ids: Vec<_> = ids.into_iter().map(first).collect();
-        if limit != Some(ids.len()) {
-            return Ok((ids, 0));
-        }
-        let total = all_rows(self, |with| {
-            let sessions =
-                format!("SELECT DISTINCT {SESSION} AS id, e.user_id, e.app {} AND {NAMES_ITS_SESSION}", rows(with));
-            format!("SELECT CAST(COUNT(*) AS {text}) AS count_text FROM ({sessions}) s")
+        let end = limit.map(|limit| format!("ORDER BY MAX(s.ended) DESC LIMIT {limit}")).unwrap_or_default();
+        let mut rows = all_rows(self, |with| {
+            let of_each_owner = format!(
+                "SELECT {SESSION} AS id, MAX(e.timestamp) AS ended, \
+                 MAX(CASE WHEN {NAMES_ITS_SESSION} THEN 1 ELSE 0 END) AS is_named \
+                 {} AND {in_session} GROUP BY 1, e.user_id, e.app",
+                rows(with)
+            );
+            let total = format!("CAST(SUM(SUM(s.is_named)) OVER () AS {text}) AS total_text");
+            format!("SELECT s.id, {total} FROM ({of_each_owner}) s GROUP BY s.id {end}")
         })?;
-        Ok((ids, number(total.into_iter().next().and_then(|mut row| row.pop()))))
+        let total = if limit == Some(rows.len()) { number(rows.first_mut().and_then(Vec::pop)) } else { 0 };
+        Ok((rows.into_iter().map(first).collect(), total))
     }
 
     fn values_starting(&self, column: &str, start: &str, limit: usize) -> Result<Vec<String>, Failure> {
@@ -204,14 +247,11 @@ impl<T: Sql> Table for T {
     }
 
     fn rows_in_order(&self, each: Each<'_, StoredRow>) -> Result<(), Failure> {
-        self.read_rows("ORDER BY e.stream, e.seq", &[], each)
+        read_whole_rows(self, &Condition::ALWAYS, IN_ORDER, each)
     }
 
     fn whole_rows(&self, condition: &Condition, each: Each<'_, StoredRow>) -> Result<(), Failure> {
-        let dialect = T::DIALECT;
-        let mut parameters = Parameters::new(&dialect, self.table(""));
-        let end = format!("WHERE {}", parameters.sql_of(condition));
-        self.read_rows(&end, &parameters.values, each)
+        read_whole_rows(self, condition, "", each)
     }
 
     fn fingerprints(&self, condition: &Condition) -> Result<BTreeMap<String, Fingerprint>, Failure> {

@@ -1,9 +1,5 @@
 //! A condition as SQL. Every value that came from outside is a parameter.
 
-use std::collections::BTreeMap;
-
-use decision_ledger::format::Runs;
-
 use super::dialect::Dialect;
 use crate::condition::Condition;
 
@@ -55,7 +51,7 @@ impl<'a> Parameters<'a> {
                 let other = self.sql_of(other);
                 format!("e.invocation_id IN (SELECT e.invocation_id FROM {} e WHERE {other})", self.table)
             }
-            Condition::Entries(entries) => joined(range_conditions(entries).into_iter(), " OR ", "FALSE"),
+            Condition::Entries(runs) => joined(runs.iter().map(sql_of_run), " OR ", "FALSE"),
         }
     }
 }
@@ -66,10 +62,7 @@ fn joined(parts: impl Iterator<Item = String>, by: &str, if_none: &str) -> Strin
 }
 
 /// Streams' names have no quotes, so they can stand in a statement.
-pub(super) fn range_conditions(entries: &BTreeMap<String, Runs>) -> Vec<String> {
-    let ranges = entries.iter().flat_map(|(stream, runs)| runs.ranges().map(move |range| (stream, range)));
-    let condition = |(stream, (first, last)): (&String, (u64, u64))| {
-        format!("(stream = '{stream}' AND seq BETWEEN {first} AND {})", last.min(i64::MAX as u64))
-    };
-    ranges.map(condition).collect()
+fn sql_of_run((stream, (first, last)): &(String, (u64, u64))) -> String {
+    let [first, last] = [*first, *last].map(|seq| seq.min(i64::MAX as u64));
+    format!("(stream = '{stream}' AND seq BETWEEN {first} AND {last})")
 }
