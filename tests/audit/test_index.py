@@ -185,3 +185,69 @@ def test_a_writer_that_runs_is_read_up_to_now(directory):
             assert len(Reader(directory).timeline("s").steps) == count
             ledger.flush()
             assert Reader(directory).timeline("s").integrity.state == "verified"
+
+
+def write_megabytes(ledger, count):
+    for number in range(count * 40):
+        call = Call(ledger, session_id=f"s{number % 50}")
+        call.ask().answer().run() if number % 3 else call.run()
+        ledger.record({"decision": "tool_refused", "tool": "pay", "args": {f"k{n}": "words " * 100 for n in range(40)}})
+    ledger.flush()
+
+
+def edit_in_place(directory, old, new):
+    (segment,) = directory.glob("2*/*.jsonl")
+    with segment.open("r+b") as file:
+        file.seek(file.read().index(old))
+        file.write(new)
+
+
+def test_a_long_file_that_grows_gives_the_same_answers_and_hides_no_edit(directory, monkeypatch, tmp_path):
+    def answers():
+        return findings(directory), objects(directory, "show", "-n", 99), labelled(directory, "s7")
+
+    with Ledger(directory, durability="write") as ledger:
+        open_call = Call(ledger, session_id="s7").ask().answer()
+        for megabytes in (5, 0, 2):
+            write_megabytes(ledger, megabytes)
+            Call(ledger, session_id="s7").run()
+            ledger.flush()
+            indexed = answers()
+            with monkeypatch.context() as patch:
+                without_cache(patch, tmp_path)
+                assert answers() == indexed and indexed[2][0] == "verified"
+            open_call.run()
+        assert next(directory.glob("2*/*.jsonl")).stat().st_size > 6 << 20
+        edit_in_place(directory, b"words", b"sword")
+        Call(ledger, session_id="s7").run()
+        assert labelled(directory, "s7")[0] != "verified"
+
+
+@pytest.mark.parametrize("has_cache", [True, False])
+@pytest.mark.parametrize("is_edited", [True, False])
+def test_an_edit_during_a_read_is_told_from_an_append(directory, monkeypatch, tmp_path, is_edited, has_cache):
+    if not has_cache:
+        without_cache(monkeypatch, tmp_path)
+    with Ledger(directory, durability="write") as ledger:
+        write_megabytes(ledger, 1)
+        words = ["decision-ledger", "find", "--json", "--ledger", directory]
+        # It has verified the ledger once it prints, and cannot end until its output is read.
+        with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as reading:
+            reading.stdout.readline()
+            if is_edited:
+                edit_in_place(directory, b"words", b"sword")
+            Call(ledger).run()
+            warnings = reading.communicate()[1]
+    assert ("not verified: a file was changed while it was read" in warnings) == is_edited
+
+
+def test_following_verifies_what_arrives(directory):
+    with Ledger(directory) as ledger:
+        Call(ledger, session_id="s").refuse()
+        words = ["decision-ledger", "find", "--follow", "--limit", "2", "--ledger", directory]
+        with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as following:
+            following.stdout.readline()
+            edit_in_place(directory, b'"amount":5', b'"amount":6')
+            Call(ledger, session_id="s").refuse()
+            warnings = following.communicate(timeout=60)[1]
+    assert (following.returncode, warnings.count("VERIFICATION FAILED")) == (1, 1)

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -59,6 +60,8 @@ def test_the_corpus_gives_the_same_answers_from_every_source(start, directory, t
     ]
     for words in questions:
         assert objects(source, *words) == objects(directory, *words), words
+    notes = [command("show", "-n", 1, "--ledger", one).stdout.splitlines()[1:-1] for one in (source, directory)]
+    assert notes[0] == notes[1] and "to no session that is left; `check` has" in notes[0][-1]
     invocation = next(entry["invocation_id"] for entry in entries(directory) if entry.get("session_id") == "twice")
     names = [*HISTORIES, *RETRIES, "chosen ids", "chosen i", invocation]
     for name in names[:: -8 if kind == "bigquery" else 1]:
@@ -162,22 +165,35 @@ def test_an_auditor_needs_only_select_and_the_public_key(start, directory, tmp_p
     assert Reader(url, keys=key).timeline("s").integrity.state == "authentic"
 
 
-def test_bigquery_is_asked_within_the_period_and_its_bill_is_told(start, directory):
+def test_bigquery_reads_lines_only_of_the_days_that_it_needs_and_its_bill_is_told(start, directory):
     service, queries = start("bigquery"), []
     with Ledger(directory) as ledger:
-        routine(ledger, 3)
+        for day in (1, 11, 21):
+            when = datetime.datetime(2026, 3, day, 12, tzinfo=datetime.UTC)
+            for number in range(512):
+                session = f"s{day}" if number == 300 else f"other{day}"
+                refusal = {"decision": "tool_refused", "tool": "pay", "user_id": f"u{day}-{number}"}
+                ledger.record(refusal | {"session_id": session, "timestamp": when})
+    command("erase", "--user", "u1-0", "--yes", "--ledger", directory)
     shipped(directory, service.url)
 
     def bill(method, path, body, send):
-        queries.append(body["query"])
+        values = [parameter["parameterValue"]["value"] for parameter in body.get("queryParameters", [])]
+        queries.append((body["query"], [value[:10] for value in values if re.match(r"\d{4}-.*Z", value)]))
         status, reply = send(body)
         return status, reply | {"totalBytesBilled": "1000"}
 
-    with service.through(bill) as url:
-        done = command("find", "--tool", "pay", "--since", "1h", "--ledger", url)
-    assert f"BigQuery billed {len(queries) * 1000:,} bytes" in done.stderr
-    of_content = [query for query in queries if "e.line AS" in query]
-    assert of_content and all("e.timestamp >=" in query for query in of_content)
+    march_11 = ["--since", "2026-03-11", "--until", "2026-03-11"]
+    for words in (["show", "s11"], ["find", "--session", "s11"], ["check", *march_11], ["show", "-n", 1]):
+        queries.clear()
+        with service.through(bill) as url:
+            done = command(*words, "--ledger", url)
+        assert f"BigQuery billed {len(queries) * 1000:,} bytes" in done.stderr
+        days_of_lines = [days for query, days in queries if re.search(r"\bline\b", query)]
+        assert days_of_lines and all(days_of_lines), words
+        if words[1] == "s11":
+            assert ["2026-03-11", "2026-03-12"] in days_of_lines
+            assert not any("2026-03-01" in days for days in days_of_lines)
 
 
 @pytest.mark.parametrize(("hours", "finding"), [(3, "in_progress"), (25, "outcome_unknown")])

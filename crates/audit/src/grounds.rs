@@ -35,6 +35,8 @@ pub struct Counted {
     pub unsearched: u64,
     /// How many sessions match, where some of them were left there.
     pub sessions: Option<u64>,
+    /// Erased entries that belong to no session that is left.
+    pub unplaced: Option<u64>,
     /// The matching `tool_call` entries of each minute, by a time within it.
     pub calls: Option<Vec<(i64, u64)>>,
     /// The matching entries by the values of the fields that they are counted by, where none of them was fetched.

@@ -40,23 +40,32 @@ impl Shared {
         reading: Reading<'_>,
         ask: impl FnOnce(&Reader<'_>) -> Result<T>,
     ) -> Result<Read<T>> {
-        let (source, bar) = (self.source()?, Bar::default());
-        let read = source.read(question, &Reading { progress: &bar, ..reading }, |reader| {
-            (ask(reader), reader.integrity(), reader.damage().warning())
-        });
-        print_billed(source.take_billed());
-        let (value, integrity, damage) = read?;
-        damage.iter().for_each(|warning| log::warn!("{warning}"));
-        let is_altered = integrity.state == IntegrityState::Failed;
-        if is_altered {
-            log::warn!("{}: {}; run `decision-ledger verify`", integrity.label().0, integrity.detail);
-        }
-        integrity.note_on_partial().iter().for_each(|note| log::warn!("{note}"));
-        let answer = if is_altered || damage.is_some() { Answer::No } else { Answer::Yes };
-        // What was asked for may be just what was taken away.
-        let value = value.map_err(|error| if is_altered { error.context(Altered) } else { error })?;
-        Ok(Read { value, integrity, answer })
+        read_from(&self.source()?, question, reading, &mut |warning| log::warn!("{warning}"), ask)
     }
+}
+
+/// [`Shared::read`], which gives its warnings to `warn`.
+pub fn read_from<T>(
+    source: &Source,
+    question: Question<'_>,
+    reading: Reading<'_>,
+    warn: &mut dyn FnMut(String),
+    ask: impl FnOnce(&Reader<'_>) -> Result<T>,
+) -> Result<Read<T>> {
+    let bar = Bar::default();
+    let read = source.read(question, &Reading { progress: &bar, ..reading }, |reader| {
+        (ask(reader), reader.integrity(), reader.damage().warning())
+    });
+    print_billed(source.take_billed());
+    let (value, integrity, damage) = read?;
+    let is_altered = integrity.state == IntegrityState::Failed;
+    let answer = if is_altered || damage.is_some() { Answer::No } else { Answer::Yes };
+    let failure =
+        is_altered.then(|| format!("{}: {}; run `decision-ledger verify`", integrity.label().0, integrity.detail));
+    [damage, failure, integrity.note_on_partial()].into_iter().flatten().for_each(warn);
+    // What was asked for may be just what was taken away.
+    let value = value.map_err(|error| if is_altered { error.context(Altered) } else { error })?;
+    Ok(Read { value, integrity, answer })
 }
 
 pub struct Read<T> {
@@ -68,11 +77,13 @@ pub struct Read<T> {
 impl<T> Read<T> {
     /// For an answer that has no place to say how far it is verified.
     pub fn warn_unless_sound(&self) {
+        self.doubt().iter().for_each(|doubt| log::warn!("{doubt}"));
+    }
+
+    pub fn doubt(&self) -> Option<String> {
         let Integrity { state, detail, .. } = &self.integrity;
         let is_doubtful = matches!(state, IntegrityState::SignerNotTrusted | IntegrityState::NotVerified);
-        if is_doubtful && detail != NOTHING_TO_VERIFY {
-            log::warn!("{}: {detail}", self.integrity.label().0);
-        }
+        (is_doubtful && detail != NOTHING_TO_VERIFY).then(|| format!("{}: {detail}", self.integrity.label().0))
     }
 }
 

@@ -36,18 +36,19 @@ pub(crate) fn read(path: &Path, keys: &[PublicKey]) -> Result<(Snapshot, Verific
     // Whatever is out of place is for the verification to report.
     let verification = read_bundle(path, keys, |line| {
         let line = line.trim_ascii();
-        match (line.starts_with(br#"{"v":"#), sections.last_mut(), serde_json::from_slice(line)) {
-            (true, Some(section), _) => {
+        let record = (!line.starts_with(br#"{"v":"#)).then(|| serde_json::from_slice(line));
+        match (sections.last_mut(), record) {
+            (Some(section), None) => {
                 let kept = held.append(line).and_then(|()| held.append(b"\n"));
                 kept.map_err(|error| Error::Storage(format!("cannot use a temporary file: {error}")))?;
                 section.lines.end = held.end();
                 section.next = section.next.saturating_add(1);
             }
-            (_, Some(section), Ok(Record::Omitted { count, root })) => {
+            (Some(section), Some(Ok(Record::Omitted { count, root }))) => {
                 section.omitted.push(Subtree { start: section.next, count, root });
                 section.next = section.next.saturating_add(count);
             }
-            (_, _, Ok(Record::Checkpoint(note))) => {
+            (_, Some(Ok(Record::Checkpoint(note)))) => {
                 let begin =
                     |checkpoint| Section { checkpoint, lines: held.end()..held.end(), omitted: Vec::new(), next: 0 };
                 sections.extend(SignedCheckpoint::parse(note.as_bytes()).map(begin));

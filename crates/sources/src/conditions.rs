@@ -1,6 +1,9 @@
 //! Puts what a reader wants in the terms of a sink's columns.
 
-use decision_ledger::text::Search;
+use decision_ledger::{
+    format::{Decision, Kind},
+    text::Search,
+};
 use decision_ledger_audit::{Field, Filter, Period, related::Wanted};
 use decision_ledger_sinks::{Condition, Grouping};
 
@@ -42,6 +45,14 @@ pub(crate) fn during(period: Period) -> Condition {
     Condition::during(period.since, period.until)
 }
 
+pub(crate) fn of_kind(kind: Kind) -> Condition {
+    Condition::one_of("kind", [kind.as_str()])
+}
+
+pub(crate) fn decided(any_of: &[Decision]) -> Condition {
+    Condition::one_of("decision", any_of.iter().map(|decision| decision.as_str()))
+}
+
 fn mentions(text: &str) -> Condition {
     Search::new(text).map_or(Condition::ALWAYS, |search| Condition::Mentions(search.ascii_part().into()))
 }
@@ -50,7 +61,7 @@ fn term(field: Field, values: &[String]) -> Condition {
     match (field, column_of(field)) {
         // The head of an erased answer still has its resolution, and the column does not.
         (Field::Resolution, Some(column)) => {
-            let is_answer = Condition::one_of("decision", ["confirmation_resolved"]);
+            let is_answer = decided(&[Decision::ConfirmationResolved]);
             Condition::one_of(column, values).or(is_answer.and(Condition::IsNull(column)).and(Condition::Erased))
         }
         (_, Some(column)) => Condition::one_of(column, values),
@@ -85,10 +96,9 @@ pub(crate) fn unsearched(filter: &Filter) -> Condition {
 
 /// One for each statement. They are as few as can be, since BigQuery bills each for all that it looks through.
 pub(crate) fn of_wanted(wanted: &Wanted) -> Vec<Condition> {
-    let is_of_kind = |kind| Condition::one_of("kind", [kind]);
     let mut parts = Vec::new();
-    parts.extend(wanted.gaps.then(|| (0, is_of_kind("gap"))));
-    parts.extend(wanted.every_setup.then(|| (0, is_of_kind("setup"))));
+    parts.extend(wanted.gaps.then(|| (0, of_kind(Kind::Gap))));
+    parts.extend(wanted.every_setup.then(|| (0, of_kind(Kind::Setup))));
     if wanted.unlinked {
         let lacks_id = ["attempt_id", "invocation_id", "step"].map(Condition::IsNull);
         parts.push((0, Condition::Erased.and(Condition::Any(lacks_id.into()))));
@@ -97,12 +107,12 @@ pub(crate) fn of_wanted(wanted: &Wanted) -> Vec<Condition> {
         0 => {}
         1..=MAX_CONTEXTS => {
             let contexts = Condition::Any(wanted.contexts.iter().map(|id| mentions(id)).collect());
-            parts.push((0, is_of_kind("link").and(contexts)));
+            parts.push((0, of_kind(Kind::Link).and(contexts)));
         }
-        _ => parts.push((0, is_of_kind("link"))),
+        _ => parts.push((0, of_kind(Kind::Link))),
     }
     for streams in Vec::from_iter(&wanted.setups_of).chunks(IDS_PER_STATEMENT) {
-        parts.push((streams.len(), is_of_kind("setup").and(Condition::one_of("stream", streams))));
+        parts.push((streams.len(), of_kind(Kind::Setup).and(Condition::one_of("stream", streams))));
     }
     for (column, ids) in wanted.ids.iter().filter_map(|(field, ids)| Some((column_of(*field)?, Vec::from_iter(ids)))) {
         parts.extend(ids.chunks(IDS_PER_STATEMENT).map(|ids| (ids.len(), Condition::one_of(column, ids))));

@@ -2,7 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use decision_ledger::{Result, format::Timestamp, stored_label};
+use decision_ledger::{
+    Result,
+    format::{Decision, Kind, Timestamp},
+    stored_label,
+};
 use decision_ledger_audit::{
     Counted, Field, Filter, Period,
     overview::Query,
@@ -13,7 +17,7 @@ use decision_ledger_sinks::{Condition, Excerpt, Grouping};
 
 use crate::{
     Question,
-    conditions::{self, column_of, during, grouping_of},
+    conditions::{self, column_of, decided, during, grouping_of, of_kind},
 };
 
 /// So many ids that start alike are enough to say that there are several.
@@ -56,8 +60,8 @@ impl<'a> Fetcher<'a> {
         let mut fetcher = Self { rows: Rows(excerpt), related, counted: Counted::default() };
         match question {
             Question::Timeline(id, _) => fetcher.timeline(id),
-            Question::Sessions(query) => fetcher.sessions(query, false),
-            Question::Overview(query) => fetcher.sessions(query, true),
+            Question::Sessions(query) => fetcher.sessions(query),
+            Question::Overview(query) => fetcher.overview(query),
             Question::Findings(period) => fetcher.findings(period).and_then(|()| fetcher.count_entries(period)),
             Question::Entries(filter) | Question::Proofs(filter) => fetcher.entries(filter, None),
             Question::Counts(filter, fields) => fetcher.entries(filter, Some(fields)),
@@ -104,9 +108,9 @@ impl<'a> Fetcher<'a> {
         self.rows.0.fetch_eventful(&during(period), &mut |line| _ = self.related.take(line, Role::Judged))?;
         if period != Period::default() && self.rows.0.is_table() {
             // A call that looks plain may follow a request or a refusal from outside the period.
-            let leading = ["confirmation_required", "confirmation_resolved", "tool_refused"];
-            let outside = Condition::one_of("decision", leading).unless(during(period));
-            let calls = during(period).and(Condition::one_of("decision", ["tool_call"]));
+            let leading = [Decision::ConfirmationRequired, Decision::ConfirmationResolved, Decision::ToolRefused];
+            let outside = decided(&leading).unless(during(period));
+            let calls = during(period).and(decided(&[Decision::ToolCall]));
             self.follow(&calls.and(Condition::SharesInvocation(outside.into())), Role::Judged)?;
         }
         self.related.want_every_setup();
@@ -121,37 +125,56 @@ impl<'a> Fetcher<'a> {
         Ok(())
     }
 
-    /// With `has_totals`, the answer also sums up the sessions that it does not list.
-    fn sessions(&mut self, query: &Query, has_totals: bool) -> Result<()> {
-        let (filter, matching) = (&query.filter, conditions::of_filter(&query.filter));
-        if !self.rows.0.is_table() {
-            self.follow(&matching, Role::Named)?;
+    fn sessions(&mut self, query: &Query) -> Result<()> {
+        self.want_sessions(query, Some(query.skip.saturating_add(query.limit)))?;
+        self.related.fetch_rest(&mut self.rows)
+    }
+
+    /// It also sums up the sessions that it does not list.
+    fn overview(&mut self, query: &Query) -> Result<()> {
+        if !self.rows.0.is_table() || !query.filter.is_empty() || query.only_with_findings {
+            self.want_sessions(query, None)?;
             return self.related.fetch_rest(&mut self.rows);
         }
-        let needs_all = query.only_with_findings || !conditions::is_exact(filter) || (has_totals && !filter.is_empty());
-        let limit = (!needs_all).then(|| query.skip.saturating_add(query.limit).min(i64::MAX as usize));
+        self.want_sessions(query, Some(query.skip.saturating_add(query.limit)))?;
+        let minutes = self.rows.0.count(&decided(&[Decision::ToolCall]), &[Grouping::Time(60)])?;
+        let calls = minutes.into_iter().filter_map(|(time, count)| Some((time[0].as_ref()?.parse().ok()?, count)));
+        self.counted.calls = Some(calls.collect());
+        self.findings(Period::default())
+    }
+
+    /// Wants at least so many of the newest sessions that match, or all of them.
+    fn want_sessions(&mut self, query: &Query, newest: Option<usize>) -> Result<()> {
+        let (filter, matching) = (&query.filter, conditions::of_filter(&query.filter));
+        if !self.rows.0.is_table() {
+            return self.follow(&matching, Role::Named).map(drop);
+        }
+        let table_can_choose = !query.only_with_findings && conditions::is_exact(filter);
+        let limit = newest.filter(|_| table_can_choose).map(|count| count.min(i64::MAX as usize));
         let (ids, total) = self.rows.0.sessions(&matching, limit)?;
         ids.iter().for_each(|id| self.related.want_session(id));
         self.counted.sessions = Some(total);
         self.counted.unsearched = self.count_erased(&conditions::unsearched(filter))?;
-
-        let lacks_ids = Condition::IsNull("session_id").and(Condition::IsNull("invocation_id"));
-        let unattached = matching.and(lacks_ids).and(Condition::one_of("kind", ["decision"]));
-        self.rows.0.fetch(&unattached, &mut |_| {})?;
-        if has_totals && !needs_all {
-            let minutes = self.rows.0.count(&Condition::one_of("decision", ["tool_call"]), &[Grouping::Time(60)])?;
-            let calls = minutes.into_iter().filter_map(|(time, count)| Some((time[0].as_ref()?.parse().ok()?, count)));
-            self.counted.calls = Some(calls.collect());
-            return self.findings(Period::default());
+        if self.rows.0.has_erasures() {
+            self.erased_without_session()?;
         }
-        self.related.fetch_rest(&mut self.rows)
+        let lacks_ids = Condition::IsNull("session_id").and(Condition::IsNull("invocation_id"));
+        self.rows.0.fetch(&matching.and(lacks_ids).and(of_kind(Kind::Decision)), &mut |_| {})
+    }
+
+    /// Counts them, and fetches those that may make a finding.
+    fn erased_without_session(&mut self) -> Result<()> {
+        let is_left = Condition::ALWAYS.unless(Condition::Erased);
+        let placed = Condition::Erased.and(Condition::SharesInvocation(is_left.into()));
+        self.counted.unplaced = Some(self.count(&Condition::Erased)?.saturating_sub(self.count(&placed)?));
+        self.rows.0.fetch_eventful(&Condition::Erased, &mut |line| _ = self.related.take(line, Role::Judged))
     }
 
     /// With `counted_by`, the entries are only counted.
     fn entries(&mut self, filter: &Filter, counted_by: Option<&[Field]>) -> Result<()> {
         let mut has_called_others = false;
         if let Some((_, users)) = filter.terms().iter().find(|(field, _)| *field == Field::User) {
-            let links = Condition::one_of("kind", ["link"]).and(Condition::one_of("user_id", users));
+            let links = of_kind(Kind::Link).and(Condition::one_of("user_id", users));
             has_called_others = self.follow(&links, Role::Following)?;
             if has_called_others {
                 self.related.fetch_rest(&mut self.rows)?;

@@ -215,7 +215,7 @@ impl Reader<'_> {
             overview.sessions.extend(self.session(tally)?);
         }
         overview.total = counted.sessions.unwrap_or_default().max(overview.total);
-        overview.erased = unplaced.erased;
+        overview.erased = counted.unplaced.unwrap_or(unplaced.erased);
         overview.findings_of_erased = unplaced.findings;
         overview.counts = listener.activity.sum();
         (overview.bar_seconds, overview.activity) = listener.activity.bars();
@@ -267,6 +267,10 @@ impl Reader<'_> {
 }
 
 fn keep_newest(sessions: &mut Vec<Tally>, count: usize) {
-    sessions.sort_by_key(|session| Reverse((session.ended, session.started, session.label)));
-    sessions.truncate(count);
+    let newest_first = |session: &Tally| Reverse((session.ended, session.started, session.label));
+    if sessions.len() > count {
+        sessions.select_nth_unstable_by_key(count, newest_first);
+        sessions.truncate(count);
+    }
+    sessions.sort_by_key(newest_first);
 }

@@ -198,7 +198,11 @@ impl Sessions {
             Ok(())
         })?;
         by_id.for_each_group(|parts| {
-            sessions_with_one_id(parts).into_iter().filter(|session| session.label.is_some()).for_each(&mut visit);
+            let is_named = |session: &Tally| session.label.is_some();
+            match parts {
+                [(_, only)] => Some(*only).filter(is_named).into_iter().for_each(&mut visit),
+                _ => sessions_with_one_id(parts).into_iter().filter(is_named).for_each(&mut visit),
+            }
             Ok(())
         })?;
         Ok(unplaced)

@@ -1,22 +1,25 @@
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
+    fs::Metadata,
     io::{self, Write},
     ops::ControlFlow,
-    time::{Duration, SystemTime},
+    os::unix::fs::MetadataExt,
+    path::PathBuf,
+    time::Duration,
 };
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use decision_ledger::{Snapshot, Trust, format::line::Line};
+use decision_ledger::{Snapshot, format::line::Line};
 use decision_ledger_audit::{
     Field, Filter, Found, Reader,
     describe::{self, Tone, counted, cut, moment, name},
 };
-use decision_ledger_sources::{Question, Reading};
+use decision_ledger_sources::{Question, Reading, Source};
 
 use crate::{
     Answer,
-    arguments::{Keys, Shared},
+    arguments::{Keys, Read, Shared, read_from},
     filters::Filters,
     output::{DIM, Output},
 };
@@ -60,21 +63,27 @@ impl Find {
             read.warn_unless_sound();
             return Ok(read.answer);
         }
-        let can_be_followed = !self.follow || !shared.source()?.is_database();
-        ensure!(can_be_followed, "--follow is for a directory or a file; ask a table again, with --since");
-        let (left, version) = (self.limit.unwrap_or(u64::MAX), version_of_file(shared));
-        let positions = (self.follow && version.is_some()).then(Positions::default);
+        let source = shared.source()?;
+        ensure!(
+            !self.follow || !source.is_database(),
+            "--follow is for a directory or a file; ask a table again, with --since"
+        );
+        let positions = (self.follow && source.directory().is_none()).then(Positions::default);
+        let left = self.limit.unwrap_or(u64::MAX);
         let mut printer = Printer { out, left, found: 0, unsigned: 0, held: Vec::new(), positions };
-        let read = shared.read(Question::Entries(&filter), reading, |reader| {
-            let unsearched = printer.print_all(reader, None, &filter)?;
-            Ok((unsearched, self.follow.then(|| reader.snapshot.clone())))
-        })?;
-        read.warn_unless_sound();
-        let ((mut unsearched, first), mut answer) = (read.value, read.answer);
-        if let Some(first) = first {
-            let mut follower = Follower { shared, filter: &filter, trust: &trust, earlier: first, version };
-            while printer.left > 0 {
-                unsearched += follower.print_next(&mut printer, &mut answer)?;
+        let mut passes = Passes { source: &source, filter: &filter, reading, earlier: None, warned: HashSet::new() };
+        let (mut answer, mut unsearched) = (Answer::Yes, 0);
+        loop {
+            let version = if self.follow { version_of(shared, &source) } else { None };
+            let read = passes.print_new(&mut printer)?;
+            unsearched += read.value;
+            answer = if read.answer == Answer::No { Answer::No } else { answer };
+            if !self.follow || printer.left == 0 {
+                break;
+            }
+            std::thread::sleep(POLL);
+            while version.is_some() && version == version_of(shared, &source) {
+                std::thread::sleep(POLL);
             }
         }
         if printer.out.json && printer.unsigned > 0 {
@@ -90,38 +99,42 @@ impl Find {
     }
 }
 
-struct Follower<'a> {
-    shared: &'a Shared,
+/// Reads a ledger again and again. Each pass is verified.
+struct Passes<'a> {
+    source: &'a Source,
     filter: &'a Filter,
-    trust: &'a Trust,
-    earlier: Snapshot,
-    version: Option<(u64, SystemTime)>,
+    reading: Reading<'a>,
+    /// What the last pass read of a directory.
+    earlier: Option<Snapshot>,
+    warned: HashSet<String>,
 }
 
-impl Follower<'_> {
-    /// Waits, and prints what is new, which is not verified. It returns how many erased entries it could not look into.
-    fn print_next(&mut self, printer: &mut Printer<'_>, answer: &mut Answer) -> Result<u64> {
-        std::thread::sleep(POLL);
-        while self.version.is_some() && self.version == version_of_file(self.shared) {
-            std::thread::sleep(POLL);
-        }
-        self.version = version_of_file(self.shared);
-        let snapshot = self.shared.source()?.snapshot()?;
-        let reader = Reader::new(&snapshot, self.trust)?;
-        let unsearched = printer.print_all(&reader, self.version.is_none().then_some(&self.earlier), self.filter)?;
-        if let Some(warning) = reader.damage().warning().filter(|_| *answer == Answer::Yes) {
-            log::warn!("{warning}");
-            *answer = Answer::No;
-        }
-        self.earlier = snapshot;
-        Ok(unsearched)
+impl Passes<'_> {
+    /// Its value is how many erased entries it could not look into. No warning is given twice.
+    fn print_new(&mut self, printer: &mut Printer<'_>) -> Result<Read<u64>> {
+        let mut warn = |warning: String| {
+            if self.warned.insert(warning.clone()) {
+                log::warn!("{warning}");
+            }
+        };
+        let read = read_from(self.source, Question::Entries(self.filter), self.reading, &mut warn, |reader| {
+            let unsearched = printer.print_all(reader, self.earlier.as_ref(), self.filter)?;
+            self.earlier = self.source.directory().map(|_| reader.snapshot.clone());
+            Ok(unsearched)
+        })?;
+        read.doubt().into_iter().for_each(warn);
+        Ok(read)
     }
 }
 
-/// Where the ledger is one file, its size and the time of its last change. Each look at such a ledger copies it whole.
-fn version_of_file(shared: &Shared) -> Option<(u64, SystemTime)> {
-    let file = std::fs::metadata(shared.location()).ok().filter(|file| file.is_file())?;
-    Some((file.len(), file.modified().ok()?))
+/// The size and the time of the last change of each of the ledger's files.
+fn version_of(shared: &Shared, source: &Source) -> Option<Vec<(u64, i64, i64)>> {
+    let files: Vec<PathBuf> = match source.directory() {
+        Some(_) => source.snapshot().ok()?.segments().map(|(_, segment)| segment.path.clone()).collect(),
+        None => vec![shared.location().into()],
+    };
+    let version = |file: Metadata| (file.len(), file.ctime(), file.ctime_nsec());
+    files.iter().map(|path| path.metadata().ok().map(version)).collect()
 }
 
 /// The last `seq` that was printed of each stream. A file may be rotated or rewritten, so no offset in it lasts.
