@@ -6,9 +6,11 @@ import json
 import os
 import random
 import re
+import shutil
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 from agent_decision_ledger import Ledger, Reader
@@ -212,6 +214,29 @@ def test_a_call_in_a_copy_may_be_running_for_a_day(start, tmp_path, hours, findi
     assert [found[0] for found in findings(tmp_path / "copy")] == ["in_progress"]
 
 
+def test_a_directory_that_was_copied_while_a_call_ran_raises_no_alarm(directory, tmp_path):
+    with Ledger(directory) as ledger:
+        ledger.record({"decision": "tool_call", "tool": "train"})
+        ledger.flush()
+        # A copy is told by being younger than its stream.
+        time.sleep(3.1)
+        shutil.copytree(directory, tmp_path / "copy")
+    assert [found[0] for found in findings(tmp_path / "copy")] == ["in_progress"]
+    assert [found[0] for found in findings(directory)] == ["outcome_unknown"]
+
+
+def test_an_entry_that_a_log_gets_late_comes_with_the_next_pull(start, tmp_path):
+    service = start("logging")
+    with Ledger(service.url) as ledger:
+        routine(ledger, 3)
+    late = next(record for record in service.records if record["jsonPayload"].get("seq") == 2)
+    service.records.remove(late)
+    command("pull", service.url, "--into", tmp_path / "copy")
+    service.records.append(late)
+    command("pull", service.url, "--into", tmp_path / "copy")
+    assert Reader(tmp_path / "copy").verify().passed
+
+
 def test_a_partial_pull_says_so_until_the_rest_is_pulled(start, tmp_path):
     url, copy = start("postgres").url, tmp_path / "copy"
     for session in ("carol@example.com", "other"):
@@ -238,7 +263,7 @@ def test_a_partial_pull_says_so_until_the_rest_is_pulled(start, tmp_path):
     assert Reader(copy).timeline("other").integrity.state == "verified"
 
 
-@pytest.mark.parametrize("service", TABLES, indirect=True)
+@pytest.mark.parametrize("service", [*TABLES, "logging"], indirect=True)
 def test_pulling_again_fetches_only_what_is_new(service, tmp_path):
     def pull():
         return json.loads(command("pull", service.url, "--into", tmp_path / "copy", "--json").stdout)

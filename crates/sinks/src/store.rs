@@ -82,6 +82,16 @@ pub(crate) trait Store: Send {
 
     fn rows(&mut self, streams: Streams<'_>, each: Each<'_, StoredRow>) -> Result<(), Failure>;
 
+    /// At least the rows of each of these streams from this `seq` on.
+    fn rows_from(&mut self, starts: &BTreeMap<String, u64>, each: Each<'_, StoredRow>) -> Result<(), Failure> {
+        self.rows(Streams::Named(&Vec::from_iter(starts.keys().cloned())), each)
+    }
+
+    /// Whether nobody can change a row once it is there.
+    fn is_immutable(&self) -> bool {
+        false
+    }
+
     /// What it has of these streams, by name. It fetches no content where it can count instead.
     fn holdings(&mut self, streams: Streams<'_>) -> Result<BTreeMap<String, Holding>, Failure> {
         let mut holdings = BTreeMap::<String, Holding>::new();
@@ -213,7 +223,7 @@ pub(crate) trait Table {
     fn billed(&self) -> Option<u64>;
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Fingerprint {
     pub(crate) last: u64,
     pub(crate) rows: u64,

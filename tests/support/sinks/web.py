@@ -141,8 +141,9 @@ class Logging(Web):
 def _matches(entry, query):
     """The part of the Logging query language that `pull` uses."""
     text = r'"(?:[^"\\]|\\.)*"'
-    term = rf"([\w.]+)(>=|<|=~|=|:)(\*|{text}|\({text}(?: OR {text})*\))"
-    clause = rf"(?:{term}|\({term}(?: OR {term})*\))"
+    term = rf"([\w.]+)(>=|<|=~|=|:)(\*|\d+|{text}|\({text}(?: OR {text})*\))"
+    choice = rf"(?:{term}|\({term} AND {term}\))"
+    clause = rf"(?:{term}|\({choice}(?: OR {choice})*\))"
     assert re.fullmatch(rf"{clause}(?: AND {clause})*", query), query
     tests = {
         "=": operator.eq,
@@ -154,10 +155,16 @@ def _matches(entry, query):
 
     def meets(path, test, operand):
         value = functools.reduce(lambda parent, key: parent.get(key), path.split("."), entry)
-        wanted = [json.loads(one) for one in re.findall(text, operand)]
+        wanted = [json.loads(one) for one in re.findall(rf"{text}|\d+", operand)]
         return value is not None and (not wanted or any(tests[test](value, one) for one in wanted))
 
-    return all(any(meets(*one) for one in re.findall(term, found[0])) for found in re.finditer(clause, query))
+    def parts(pattern, whole):
+        return [found[0] for found in re.finditer(pattern, whole)]
+
+    return all(
+        any(all(meets(*one) for one in re.findall(term, terms)) for terms in parts(choice, choices))
+        for choices in parts(clause, query)
+    )
 
 
 class Otlp(Web):

@@ -30,7 +30,7 @@ Examples:
 pub struct Check {
     #[command(flatten)]
     during: During,
-    /// Take calls younger than this to be running [default: 24h in a table or a pulled copy, where no writer is seen]
+    /// Take calls younger than this to be running [default: 24h in a table or a copy, where no writer is seen]
     #[arg(long, value_name = "AGE", value_parser = parse_age)]
     grace: Option<Duration>,
     /// How many of each kind to describe, the newest first. --json gives all

@@ -3,7 +3,9 @@
 use std::{
     fs::{self, File, TryLockError},
     io::{self, Read},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    time::{SystemTime, UNIX_EPOCH},
 };
 
 use super::segment::Segment;
@@ -12,7 +14,7 @@ use crate::{
     error::cannot,
     format::{
         CheckpointError, Entry, MAX_NOTE_BYTES, SignedCheckpoint, Timestamp, UPKEEP_SUFFIX,
-        line::{Line, MAX_LINE_BYTES},
+        line::{Line, MAX_LINE_BYTES, start_of_stream},
         merkle::Subtree,
     },
     parallel,
@@ -21,6 +23,8 @@ use crate::{
 
 /// An empty file of this name marks a stream that a pull made. It is as old as the last pull.
 pub const PULLED: &str = "pulled";
+/// A writer makes a stream's directory within so long of the time in its name, which is cut to the second.
+const MICROSECONDS_TO_BEGIN: i64 = 3_000_000;
 /// A reader holds what it learns of one piece in memory. Writers begin a new file at half of this.
 const PIECE_BYTES: u64 = 128 << 20;
 /// The last piece of a running writer is verified again whenever it has grown.
@@ -43,7 +47,7 @@ pub struct StoredStream {
     pub segments: Vec<Segment>,
     /// Where only some of its entries were fetched, what stands for the others in their proof, in order.
     pub omitted: Vec<Subtree>,
-    /// When it was copied from a sink, if it was. Nothing shows whether the writer of such a stream is running.
+    /// When it was copied, from a sink or another directory, if it was. Nothing shows whether the writer of such a stream is running.
     pub copied_at: Option<Timestamp>,
 }
 
@@ -111,10 +115,8 @@ impl StoredStream {
             checkpoint = read_checkpoint(directory)?;
             segments = list_segments(directory)?;
         }
-        let pulled = fs::metadata(directory.join(PULLED)).and_then(|mark| mark.modified()).ok();
-        let age = pulled.map(|time| time.elapsed().unwrap_or_default().as_micros() as i64);
-        let copied_at = age.map(|age| Timestamp::from_micros(Timestamp::now().micros() - age));
-        let name = directory.file_name().unwrap_or_default().to_string_lossy().into();
+        let name: String = directory.file_name().unwrap_or_default().to_string_lossy().into();
+        let copied_at = time_of_copy(directory, &name, &segments);
         Ok(Some(Self { name, directory: directory.into(), checkpoint, segments, omitted: Vec::new(), copied_at }))
     }
 
@@ -161,6 +163,21 @@ impl StoredStream {
     pub fn is_fetched(&self) -> bool {
         self.directory.as_os_str().is_empty()
     }
+}
+
+/// A pull leaves a mark. Any other copy shows in that its directory is younger than its name says.
+fn time_of_copy(directory: &Path, name: &str, segments: &[Segment]) -> Option<Timestamp> {
+    let microseconds = |time: SystemTime| Some(time.duration_since(UNIX_EPOCH).ok()?.as_micros() as i64);
+    if let Ok(mark) = fs::metadata(directory.join(PULLED)) {
+        return microseconds(mark.modified().ok()?).map(Timestamp::from_micros);
+    }
+    let made = microseconds(fs::metadata(directory).ok()?.created().ok()?)?;
+    if made <= start_of_stream(name)?.micros() + MICROSECONDS_TO_BEGIN {
+        return None;
+    }
+    // A mirror may have been brought up to date since.
+    let last_written = fs::metadata(&segments.last()?.path).ok()?.ctime();
+    Some(Timestamp::from_micros(made.max(last_written.saturating_mul(1_000_000))))
 }
 
 fn absent_as_none<T>(result: io::Result<T>) -> io::Result<Option<T>> {

@@ -20,7 +20,7 @@ use crate::{
     error::cannot,
     format::{
         Checkpoint, Hash, SigningKey, Timestamp,
-        line::{Position, Unplaced},
+        line::{Position, STREAM_START_FORMAT, Unplaced},
         merkle::Tree,
     },
     parallel::lock,
@@ -91,10 +91,10 @@ struct Durable {
 impl Stream {
     /// On `Ok` the stream and its empty checkpoint are durable.
     pub(crate) fn create(ledger: &Path, suffix: &str, key: SigningKey, segment_bytes: u64) -> Result<Arc<Self>> {
-        let started = Timestamp::now().instant().strftime("%Y%m%dT%H%M%SZ");
+        create_ledger(ledger).map_err(cannot("create the ledger", ledger))?;
+        let started = Timestamp::now().instant().strftime(STREAM_START_FORMAT);
         let name = format!("{started}-{}{suffix}", const_hex::encode(crate::random::<8>()));
         let directory = ledger.join(&name);
-        create_ledger(ledger).map_err(cannot("create the ledger", ledger))?;
         let owner = Owner::of(ledger);
         let open = || -> Result<_> {
             let created = owner.create_directory(&directory).and_then(|()| sync_directory(ledger));

@@ -1,9 +1,9 @@
-//! Lets a pull fetch only the rows that a table has gained since the last.
+//! Lets a pull fetch only the rows that a table or a log has gained since the last.
 
 use std::{collections::BTreeMap, fs, path::Path};
 
 use decision_ledger::{
-    PULLED, Snapshot,
+    PULLED, Snapshot, StoredStream,
     format::{Runs, line::is_stream_name},
 };
 use decision_ledger_services::Failure;
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     condition::{Condition, STREAMS_PER_STATEMENT},
-    store::{Fingerprint, Streams, Table},
+    store::{Fingerprint, Store, Streams, Table},
 };
 
 /// What a stream's mark says of the pull that made it.
@@ -26,46 +26,54 @@ struct LastPull {
 #[derive(Default)]
 pub(super) struct Increments {
     sink: String,
-    /// Of all that the sink has of each stream. It is taken first, so a row that changes meanwhile is fetched next time.
+    /// Of all that a table has of each stream. It is taken first, so a row that changes meanwhile is fetched next time.
     now: BTreeMap<String, Fingerprint>,
+    is_of_log: bool,
     /// Of each stream whose earlier rows are as they were pulled.
     pub(super) unchanged: BTreeMap<String, Fingerprint>,
 }
 
 impl Increments {
+    /// A file can be edited unseen, so all of it is read each time.
     pub(super) fn find(
-        table: &dyn Table,
+        store: &dyn Store,
         sink: String,
         streams: Streams<'_>,
         directory: &Path,
     ) -> Result<Self, Failure> {
-        let mut now = BTreeMap::new();
+        let pulled = pulled_before(&sink, streams, directory);
+        let mut increments = Self { sink, is_of_log: store.is_immutable(), ..Self::default() };
+        if let Some(table) = store.as_table() {
+            increments.compare(table, streams, pulled)?;
+        } else if increments.is_of_log {
+            increments.unchanged = pulled;
+        }
+        Ok(increments)
+    }
+
+    fn compare(
+        &mut self,
+        table: &dyn Table,
+        streams: Streams<'_>,
+        mut pulled: BTreeMap<String, Fingerprint>,
+    ) -> Result<(), Failure> {
         match streams {
             Streams::Named(names) => {
                 for names in names.chunks(STREAMS_PER_STATEMENT) {
-                    now.extend(table.fingerprints(&Condition::one_of("stream", names))?);
+                    self.now.extend(table.fingerprints(&Condition::one_of("stream", names))?);
                 }
             }
-            _ => now = table.fingerprints(&Condition::ALWAYS)?,
+            _ => self.now = table.fingerprints(&Condition::ALWAYS)?,
         }
-        let (mut unchanged, mut grown) = (BTreeMap::new(), Vec::new());
-        for stream in Snapshot::open(directory).iter().flat_map(|snapshot| &snapshot.streams) {
-            let mark = fs::read(stream.directory.join(PULLED)).ok();
-            let last = mark.and_then(|json| serde_json::from_slice::<LastPull>(&json).ok());
-            let is_usable = |last: &LastPull| last.sink == sink && last.bytes == stream.bytes() && !stream.is_upkeep();
-            match last.filter(is_usable).zip(now.get(&stream.name)).filter(|_| is_stream_name(&stream.name)) {
-                Some((last, now)) if last.rows == *now => drop(unchanged.insert(stream.name.clone(), last.rows)),
-                Some((last, _)) => grown.push((stream.name.clone(), last.rows)),
-                None => {}
-            }
-        }
-        let up_to_last = |(name, rows): &(String, Fingerprint)| (name.clone(), Runs::from(vec![(0, rows.last)]));
+        pulled.retain(|name, _| self.now.contains_key(name));
+        self.unchanged = pulled.extract_if(.., |name, rows| self.now.get(name) == Some(rows)).collect();
+        let up_to_last = |(name, rows): (&String, &Fingerprint)| (name.clone(), Runs::from(vec![(0, rows.last)]));
         let mut found = BTreeMap::new();
-        for earlier in Condition::entries(&BTreeMap::from_iter(grown.iter().map(up_to_last))) {
+        for earlier in Condition::entries(&BTreeMap::from_iter(pulled.iter().map(up_to_last))) {
             found.extend(table.fingerprints(&earlier)?);
         }
-        unchanged.extend(grown.into_iter().filter(|(name, rows)| found.get(name) == Some(rows)));
-        Ok(Self { sink, now, unchanged })
+        self.unchanged.extend(pulled.into_iter().filter(|(name, rows)| found.get(name) == Some(rows)));
+        Ok(())
     }
 
     /// The first `seq` that has to be fetched of a stream.
@@ -73,21 +81,35 @@ impl Increments {
         self.unchanged.get(stream).map_or(0, |rows| rows.last.saturating_add(1))
     }
 
-    /// What is to be fetched, as the conditions of some statements. `None` if that is everything.
-    pub(super) fn conditions(&self) -> Option<Vec<Condition>> {
-        let to_fetch =
-            self.now.iter().filter(|(name, now)| is_stream_name(name) && self.unchanged.get(*name) != Some(now));
-        let runs: BTreeMap<_, _> =
-            to_fetch.map(|(name, _)| (name.clone(), Runs::from(vec![(self.start_of(name), u64::MAX)]))).collect();
-        (!self.unchanged.is_empty()).then(|| Condition::entries(&runs))
+    /// That of each stream that may have more. `signed` are those with a checkpoint. `None` stands for everything.
+    pub(super) fn starts<'a>(&'a self, signed: impl Iterator<Item = &'a String>) -> Option<BTreeMap<String, u64>> {
+        let is_up_to_date = |name: &str| self.now.get(name).is_some_and(|now| self.unchanged.get(name) == Some(now));
+        let names = self.now.keys().chain(self.unchanged.keys()).chain(signed);
+        let names = names.filter(|name| is_stream_name(name) && !is_up_to_date(name));
+        (!self.unchanged.is_empty()).then(|| names.map(|name| (name.clone(), self.start_of(name))).collect())
     }
 
-    /// Notes in a stream's mark that it has all that the sink had. A failure only has the next pull fetch it whole.
-    pub(super) fn note(&self, name: &str, place: &Path) {
-        let stream = decision_ledger::StoredStream::open(place).ok().flatten();
-        if let Some((rows, stream)) = self.now.get(name).zip(stream) {
+    /// Notes in a stream's mark that it has all that the sink had. `lines` counts what the stream now has.
+    /// A failure only has the next pull fetch it whole.
+    pub(super) fn note(&self, name: &str, place: &Path, lines: &Fingerprint) {
+        // A log may get its entries in any order, so one that is missing now has to be looked for again.
+        let has_no_hole = lines.rows.checked_sub(1) == Some(lines.last);
+        let rows = self.now.get(name).or((self.is_of_log && has_no_hole).then_some(lines));
+        if let Some((rows, stream)) = rows.zip(StoredStream::open(place).ok().flatten()) {
             let last = LastPull { sink: self.sink.clone(), rows: rows.clone(), bytes: stream.bytes() };
             let _ = serde_json::to_vec(&last).map(|json| fs::write(place.join(PULLED), json));
         }
     }
+}
+
+/// The rows that the last pull from this sink brought of each stream, where the directory still has just those.
+fn pulled_before(sink: &str, streams: Streams<'_>, directory: &Path) -> BTreeMap<String, Fingerprint> {
+    let last_pull = |stream: StoredStream| {
+        let last: LastPull = serde_json::from_slice(&fs::read(stream.directory.join(PULLED)).ok()?).ok()?;
+        (last.sink == sink && last.bytes == stream.bytes()).then_some((stream.name, last.rows))
+    };
+    let is_wanted =
+        |stream: &StoredStream| streams.include(&stream.name) && is_stream_name(&stream.name) && !stream.is_upkeep();
+    let all = Snapshot::open(directory).into_iter().flat_map(|snapshot| snapshot.streams);
+    all.filter(is_wanted).filter_map(last_pull).collect()
 }

@@ -14,7 +14,10 @@ use decision_ledger::{
 };
 
 use super::{pulled::Pulled, sorter::Sorter};
-use crate::{store::Streams, temporary::Scratch};
+use crate::{
+    store::{Fingerprint, Streams},
+    temporary::Scratch,
+};
 
 const SEGMENT_BYTES: usize = 64 << 20;
 
@@ -23,8 +26,8 @@ pub(super) fn is_pulled(stream: &Path) -> bool {
 }
 
 /// `permit` is what signed entries say may be blank or gone in the sink's copy of the stream. The entries before
-/// `first_fetched` were not fetched again, because the sink has them as it had. It returns whether the stream
-/// now has just what the sink has.
+/// `first_fetched` were not fetched again, because the sink has them as it had. If the stream now has just
+/// what the sink has, it returns how many entries those are, and the last `seq`.
 pub(super) fn replace_stream(
     place: &Path,
     sorter: &mut Sorter,
@@ -32,7 +35,7 @@ pub(super) fn replace_stream(
     permit: &Permit,
     first_fetched: u64,
     pulled: &mut Pulled,
-) -> io::Result<bool> {
+) -> io::Result<Option<Fingerprint>> {
     let name = &*place.file_name().unwrap_or_default().to_string_lossy();
     let first_in_sink = sorter.first_seq(name);
     if let Some(earlier) = StoredStream::open(place)? {
@@ -43,7 +46,7 @@ pub(super) fn replace_stream(
             pulled.streams += 1;
             pulled.entries += count;
             pulled.cannot_continue.extend(first_in_sink.map(|_| name.into()));
-            return Ok(false);
+            return Ok(None);
         }
         let is_newer =
             |own: &SignedCheckpoint| checkpoint.as_ref().is_none_or(|c| c.checkpoint.size <= own.checkpoint.size);
@@ -57,7 +60,10 @@ pub(super) fn replace_stream(
     let finish = |segment: BufWriter<File>| segment.into_inner()?.sync_data();
     let (mut segment, mut number, mut bytes) = (BufWriter::new(create("000001.jsonl")?), 1, 0);
     let (mut gone, mut blanked) = (0, 0);
+    let mut lines = Fingerprint::default();
     sorter.drain(name, permit, |entry| {
+        lines.rows += 1;
+        lines.last = entry.seq;
         match (entry.is_in_sink, entry.seq < permit.pruned()) {
             (false, true) => pulled.pruned_since += 1,
             (false, false) => gone += u64::from(entry.seq >= first_fetched),
@@ -100,7 +106,7 @@ pub(super) fn replace_stream(
         }
         fs::rename(draft, place)
     })?;
-    Ok(gone == 0 && blanked == 0)
+    Ok((gone == 0 && blanked == 0).then_some(lines))
 }
 
 /// Returns how many lines the stream has, and one past their highest `seq`.

@@ -53,8 +53,7 @@ pub fn pull_trusting(source: &Destination, selection: &Selection, directory: &Pa
             let Selection { session, since, until, .. } = selection.clone();
             partial::mark(directory, PartialPull { sink: source.id(), session, since, until }).map_err(local)?;
         }
-        let find = |table| Increments::find(table, source.id(), streams, directory);
-        let increments = store.as_table().map(find).transpose()?.unwrap_or_default();
+        let increments = Increments::find(store.as_ref(), source.id(), streams, directory)?;
         let pulled = pull_from(store.as_mut(), streams, directory, Some(trust), &increments)?;
         if names.is_none() {
             partial::unmark(directory, &source.id()).map_err(local)?;
@@ -96,8 +95,8 @@ pub(super) fn pull_from(
         }
         sorter.add_row(row).map_err(at(directory))
     };
-    match store.as_table().zip(increments.conditions()) {
-        Some((table, conditions)) => conditions.iter().try_for_each(|rows| table.whole_rows(rows, &mut take))?,
+    match increments.starts(newest.keys()) {
+        Some(starts) => store.rows_from(&starts, &mut take)?,
         None => store.rows(streams, &mut take)?,
     }
     add_late_checkpoints(store, &sorter, &mut newest)?;
@@ -117,13 +116,13 @@ pub(super) fn pull_from(
             } else if let Some(rows) = increments.unchanged.get(name).filter(|_| has_nothing_new()) {
                 pulled.streams += 1;
                 pulled.entries += rows.rows;
-                increments.note(name, &place);
+                increments.note(name, &place, rows);
             } else {
                 let (permit, start) = (erased.permit(name), increments.start_of(name));
-                let is_like_sink =
+                let lines =
                     replace_stream(&place, &mut sorter, checkpoint, permit, start, pulled).map_err(at(&place))?;
-                if is_like_sink && pulled.problems.is_empty() {
-                    increments.note(name, &place);
+                if let Some(lines) = lines.filter(|_| pulled.problems.is_empty()) {
+                    increments.note(name, &place, &lines);
                 }
             }
         }

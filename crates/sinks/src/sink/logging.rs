@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use decision_ledger::format::{Runs, SignedCheckpoint, Timestamp, UPKEEP_SUFFIX, line::Line};
+use decision_ledger::format::{
+    Runs, SignedCheckpoint, Timestamp, UPKEEP_SUFFIX,
+    line::{Line, start_of_stream},
+};
 use decision_ledger_services::{
     Cell, CellType, Endpoint, Failure, FailureKind,
     logging::{Client, Payload, Record},
@@ -26,6 +29,8 @@ const HOUR: i64 = 3_600_000_000;
 const LONGEST_RETENTION: i64 = 3650 * 24 * HOUR;
 /// An entry is logged at most 20 hours before it is sent. The rest allows for clocks that differ.
 const READ_MARGIN: i64 = 48 * HOUR;
+/// A filter has at most 20,000 characters.
+const STREAMS_PER_FILTER: usize = 125;
 
 #[derive(Clone)]
 pub(crate) struct Log {
@@ -146,8 +151,7 @@ impl Connection {
         match streams {
             Streams::All => list(None, ":*"),
             Streams::Upkeep => list(self.picked_since, &format!(":\"{UPKEEP_SUFFIX}\"")),
-            // A filter has at most 20,000 characters.
-            Streams::Named(names) => names.chunks(200).try_for_each(|names| {
+            Streams::Named(names) => names.chunks(STREAMS_PER_FILTER).try_for_each(|names| {
                 let since = names.iter().map(|name| start_of(name)).min();
                 list(since, &format!("=(\"{}\")", names.join("\" OR \"")))
             }),
@@ -157,10 +161,7 @@ impl Connection {
 
 /// When a stream began, in microseconds since 1970. It is 0 if the name does not say, as another writer's need not.
 fn start_of(stream: &str) -> i64 {
-    let (time, _) = stream.split_once('-').unwrap_or_default();
-    let instant = jiff::civil::DateTime::strptime("%Y%m%dT%H%M%SZ", time)
-        .and_then(|time| jiff::tz::Offset::UTC.to_timestamp(time));
-    instant.map_or(0, |instant| instant.as_microsecond())
+    start_of_stream(stream).map_or(0, Timestamp::micros)
 }
 
 impl Sink for Connection {
@@ -222,6 +223,22 @@ impl Store for Connection {
 
     fn rows(&mut self, streams: Streams<'_>, each: Each<'_, StoredRow>) -> Result<(), Failure> {
         self.list_in(streams, "entry_time", &mut |payload| each(stored_row(&payload)))
+    }
+
+    fn rows_from(&mut self, starts: &BTreeMap<String, u64>, each: Each<'_, StoredRow>) -> Result<(), Failure> {
+        let rest = |(name, start): &(&String, &u64)| {
+            format!("(jsonPayload.ledger_stream=\"{name}\" AND jsonPayload.seq>={start})")
+        };
+        for starts in Vec::from_iter(starts).chunks(STREAMS_PER_FILTER) {
+            let since = starts.iter().map(|(name, _)| start_of(name)).min().unwrap_or(0);
+            let condition = format!("({})", Vec::from_iter(starts.iter().map(rest)).join(" OR "));
+            self.list(since, &condition, &mut |payload| each(stored_row(&payload)))?;
+        }
+        Ok(())
+    }
+
+    fn is_immutable(&self) -> bool {
+        true
     }
 }
 

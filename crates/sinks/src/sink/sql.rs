@@ -158,6 +158,12 @@ impl<T: Sql> Store for T {
         statements.try_for_each(|names| self.whole_rows(&Condition::one_of("stream", names), each))
     }
 
+    fn rows_from(&mut self, starts: &BTreeMap<String, u64>, each: Each<'_, StoredRow>) -> Result<(), Failure> {
+        let rest = |(name, start): (&String, &u64)| (name.clone(), Runs::from(vec![(*start, u64::MAX)]));
+        let entries: BTreeMap<_, _> = starts.iter().map(rest).collect();
+        Condition::entries(&entries).iter().try_for_each(|rows| self.whole_rows(rows, each))
+    }
+
     fn holdings(&mut self, streams: Streams<'_>) -> Result<BTreeMap<String, Holding>, Failure> {
         let (entries, checkpoints, text) = (self.table(""), self.table(CHECKPOINTS), T::DIALECT.text);
         let number = |row: &TextRow, at: usize| row.get(at)?.as_ref()?.parse::<u64>().ok();
