@@ -32,7 +32,7 @@ lint: $(VENV)/lint.installed
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 
-# Needs ripgrep, a PostgreSQL server and 20 GB of disk. ARGS="recording plugin" runs some parts only.
+# Needs ripgrep, a PostgreSQL server and 40 GB of disk. ARGS="recording plugin" runs some parts only.
 benchmark: $(VENV)/benchmark.installed
 	$(MAKE) build PROFILE=release TARGETS="--lib --bins --example synthetic"
 	PATH="$(dir $(TARGET))release:$$PATH" $(VENV)/bin/python -m benchmarks --scratch $(dir $(TARGET)) $(ARGS)

@@ -18,7 +18,7 @@ PARTS = ["recording", "plugin", "adapters", "reading", "asking", "shipping", "op
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=PARTS, help=f"any of {', '.join(PARTS)}")
-    parser.add_argument("--scratch", type=Path, help="a folder on the disk to measure, with 20 GB free")
+    parser.add_argument("--scratch", type=Path, help="a folder on the disk to measure, with 40 GB free")
     parser.add_argument("--chart", type=Path, help="also draw the ratios to this SVG file")
     options = parser.parse_args()
     logging.disable(logging.WARNING)

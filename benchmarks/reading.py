@@ -3,11 +3,13 @@
 import itertools
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import duckdb
 from acgs_lite.audit import AuditLog, JSONLAuditBackend
+from agent_decision_ledger import Ledger
 
 from . import homemade, recording
 from .ledgers import COMMAND, LARGE, a_session, command, peak_megabytes, quietly, synthetic
@@ -66,6 +68,32 @@ def first_read(ledger: Path, session: str) -> Iterator[Ratio | Timing]:
     yield Timing("Size of the index", {"of the ledger's": 100 * bytes_in(cache) / bytes_in(ledger)}, "%")
 
 
+@contextmanager
+def running_writers(ledger: Path) -> Iterator[Callable[[Contender], Contender]]:
+    """Four writers, each halfway through a file. It yields what has each of them make a call before a contender runs."""
+    entries = itertools.cycle(decisions(80_000))
+
+    def call(writer: Ledger) -> None:
+        entry = next(entries)
+        receipt = writer.record(entry)
+        if entry["decision"] == "tool_call":
+            writer.outcome(receipt)
+
+    def after_calls(contender: Contender) -> Contender:
+        def run() -> float:
+            for writer in writers:
+                call(writer)
+            return contender()
+
+        return run
+
+    with ExitStack() as stack:
+        writers = [stack.enter_context(Ledger(ledger, durability="write")) for _ in range(4)]
+        for writer in writers * 18_000:
+            call(writer)
+        yield after_calls
+
+
 def bytes_in(directory: Path) -> int:
     return sum(path.stat().st_size for path in directory.rglob("*") if path.is_file())
 
@@ -78,17 +106,21 @@ def run(scratch: Path) -> Iterator[Ratio | Timing]:
     yield from first_read(ledger, session)
 
     ours = {"show": command(ledger, "show", session), "find": command(ledger, "find", "--session", session)}
-    peers = {"`rg -F`": lambda: seconds(lambda: quietly("rg", "-F", session, ledger))}
-    peers |= in_duckdb(ledger, f"select * from {{source}} where session_id = '{session}'")
+    ripgrep = {"`rg -F`": lambda: seconds(lambda: quietly("rg", "-F", session, ledger))}
+    peers = ripgrep | in_duckdb(ledger, f"select * from {{source}} where session_id = '{session}'")
     cost = medians(ours | peers, 3)
     for name, peer in itertools.product(ours, peers):
         yield Ratio(f"`{name}` of a session, {size}", peer, cost[name], cost[peer], "s", 10)
 
-    goals = {"show": 10, "check": 10, "report --summary": 2, "report": 2}
-    ours = {words: command(ledger, *words.split()) for words in goals}
-    group_by = "select tool, policy.rule, count(*) from {source} where decision = 'tool_refused' group by all"
-    peers = in_duckdb(ledger, group_by)
-    cost = medians(ours | peers, 3)
+    with running_writers(ledger) as after_calls:
+        cost = medians({"show": after_calls(ours["show"])} | ripgrep, 5)
+        yield Ratio("That `show`, while four writers run", "`rg -F`", cost["show"], cost["`rg -F`"], "s", 10)
+
+        goals = {"show": 10, "check": 10, "report --summary": 2, "report": 2}
+        ours = {words: after_calls(command(ledger, *words.split())) for words in goals}
+        group_by = "select tool, policy.rule, count(*) from {source} where decision = 'tool_refused' group by all"
+        peers = in_duckdb(ledger, group_by)
+        cost = medians(ours | peers, 3)
     for name, peer in itertools.product(ours, peers):
         yield Ratio(f"`{name}`, {size}", peer, cost[name], cost[peer], "s", goals[name])
     shutil.rmtree(ledger)
