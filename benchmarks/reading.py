@@ -70,7 +70,7 @@ def first_read(ledger: Path, session: str) -> Iterator[Ratio | Timing]:
 
 @contextmanager
 def running_writers(ledger: Path) -> Iterator[Callable[[Contender], Contender]]:
-    """Four writers, each halfway through a file. It yields what has each of them make a call before a contender runs."""
+    """Four writers, each halfway through a file. What it yields has each make a call before a contender runs."""
     entries = itertools.cycle(decisions(80_000))
 
     def call(writer: Ledger) -> None:

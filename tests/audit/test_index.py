@@ -140,7 +140,8 @@ def test_every_command_fails_on_an_altered_ledger(incident, words):
 def test_the_altered_entry_is_marked(incident):
     segment = min(incident.glob("*/*.jsonl"))
     segment.write_bytes(segment.read_bytes().replace(b'"amount":5', b'"amount":6', 1))
-    timeline = Reader(incident).timeline("s0")
+    with pytest.warns(RuntimeWarning, match="verification failed"):
+        timeline = Reader(incident).timeline("s0")
     assert [event.entry["args"] for step in timeline.steps for event in step.events if event.altered] == [{"amount": 6}]
     for words in (["show", "s0"], ["find"]):
         assert command(*words, "--ledger", incident, status=1).stdout.count("[ALTERED]") == 1

@@ -11,13 +11,14 @@ import signal
 import subprocess
 import sys
 import time
+import uuid
 
 import pytest
 from agent_decision_ledger import Ledger, Reader
 from support.answers import findings, labelled, objects, steps
 from support.corpus import HISTORIES, RETRIES, write
 from support.doors import answers
-from support.histories import Call
+from support.histories import Call, damage
 from support.ledgers import command, entries, holds
 from support.sinks.gate import eventually
 from support.sinks.postgres import PASSWORD
@@ -208,10 +209,22 @@ def test_a_call_in_a_copy_may_be_running_for_a_day(start, tmp_path, hours, findi
     for source in (url, tmp_path / "copy"):
         assert [found[0] for found in findings(source)] == [finding]
         assert [found.finding for found in Reader(source).findings(grace=datetime.timedelta())] == ["outcome_unknown"]
-    # The copy was made while the call was young, and so knows no more of it a week later.
-    for mark in (tmp_path / "copy").glob("*/pulled"):
-        os.utime(mark, (began.timestamp() + 60,) * 2)
-    assert [found[0] for found in findings(tmp_path / "copy")] == ["in_progress"]
+
+
+def test_a_copy_is_judged_as_of_when_it_was_made_which_cannot_be_set_back(start, tmp_path):
+    url, copy = start("postgres").url, tmp_path / "copy"
+    with Ledger(url) as ledger:
+        now = datetime.datetime.now(datetime.UTC)
+        ledger.record({"decision": "tool_call", "tool": "old", "timestamp": now - datetime.timedelta(days=6)})
+        ledger.record({"decision": "tool_call", "tool": "young", "timestamp": now})
+    command("pull", url, "--into", copy)
+    age_when_copied = datetime.datetime.now(datetime.UTC) - now
+    time.sleep(0.2)
+    assert {found.finding for found in Reader(copy).findings(grace=age_when_copied)} >= {"in_progress"}
+    for mark in copy.glob("*/pulled"):
+        os.utime(mark, (0, 0))
+    assert [found[0] for found in findings(copy)] == ["in_progress", "outcome_unknown"]
+    assert "a copy as of" in command("check", "--ledger", copy, status=1).stdout
 
 
 def test_a_directory_that_was_copied_while_a_call_ran_raises_no_alarm(directory, tmp_path):
@@ -256,11 +269,103 @@ def test_a_partial_pull_says_so_until_the_rest_is_pulled(start, tmp_path):
         assert "partial" in warned and "entries of session carol@example.com" in warned
     with pytest.warns(RuntimeWarning, match="partial"):
         Reader(copy).findings()
-    assert Reader(copy).timeline("carol").integrity.state == "authentic"
+    with pytest.warns(RuntimeWarning, match="partial"):
+        assert Reader(copy).timeline("carol").integrity.state == "authentic"
+    assert "carol" in objects(copy, "verify")[-1]["partial"]
+    assert "partial" in command("ship", "--to", tmp_path / "on.jsonl", "--ledger", copy).stderr
+    command("ship", "--forget", tmp_path / "on.jsonl", "--ledger", copy)
     command("erase", "--session", "carol@example.com", "--yes", "--ledger", copy)
     assert not holds(copy, "carol")
     command("pull", url, "--into", copy)
     assert Reader(copy).timeline("other").integrity.state == "verified"
+    command("pull", url, "--session", "other", "--into", copy)
+    assert "and the others as an earlier pull left them" in command("check", "--ledger", copy).stderr
+
+
+def test_a_pull_that_did_not_end_leaves_a_partial_copy(start, directory, tmp_path):
+    url, copy = start("postgres").url, tmp_path / "copy"
+    for session in ("one", "other"):
+        with Ledger([url, directory]) as ledger:
+            Call(ledger, session_id=session).run()
+    copy.mkdir()
+    (obstacle := copy / max(directory.glob("2*")).name).symlink_to("nowhere")
+    command("pull", url, "--into", copy, status=2)
+    assert "the streams that an unfinished pull has reached" in command("check", "--ledger", copy).stderr
+    obstacle.unlink()
+    command("pull", url, "--into", copy)
+    assert command("check", "--ledger", copy).stderr == ""
+
+
+def test_pulling_over_an_edited_copy_tells_of_it(start, tmp_path):
+    url, copy = start("postgres").url, tmp_path / "copy"
+    with Ledger(url) as ledger:
+        Call(ledger).run()
+    command("pull", url, "--into", copy)
+    damage(copy, '"amount":5', lambda line: line.replace(b'"amount":5', b'"amount":6'))
+    assert "entry 0: it has several versions" in command("pull", url, "--into", copy, status=1).stdout
+
+
+@pytest.mark.parametrize("service", TABLES, indirect=True)
+def test_an_answer_that_sums_up_notices_deleted_rows(service):
+    for session in ("kept", "hidden"):
+        with Ledger(service.url) as ledger:
+            Call(ledger, session_id=session).ask().answer("rejected" if session == "hidden" else "approved").run()
+    for rows in ("decision = 'tool_call'", "TRUE"):
+        service.execute(f"DELETE FROM {service.table()} WHERE session_id = 'hidden' AND {rows}")
+        for words in (["check"], ["check", "--since", "1h"], ["show"], ["report", "--since", "1h"]):
+            assert "VERIFICATION FAILED" in command(*words, "--ledger", service.url, status=1).stderr
+
+
+def test_whatever_calls_a_table_verified_holds_its_columns_against_its_lines(start):
+    service = start("postgres")
+    with Ledger(service.url) as ledger:
+        Call(ledger).ask().answer("rejected")
+    service.execute("UPDATE decision_ledger SET resolution = 'approved' WHERE resolution = 'rejected'")
+    for words in (["show", "s1", "--verify"], ["report"], ["find"]):
+        assert "`resolution` does not match" in command(*words, "--ledger", service.url, status=1).stderr
+
+
+def write_tangle(directory, chance, sessions):
+    """Entries of three days, whose few ids are shared in any way: made by a machine, chosen, or left out."""
+    with Ledger(directory, durability="write") as one, Ledger(directory, durability="write") as other:
+        for number in range(sessions):
+            kinds = chance.choices([lambda name: str(uuid.UUID(int=chance.getrandbits(128))), str], k=2)
+            invocations = [kinds[0](f"turn {turn}") for turn in range(2)]
+            confirmations = [kinds[1]("approval"), None]
+            users = chance.choice([["ann"], ["bob"], ["ann", "bob"]])
+            apps = chance.choice([["shop"], ["bank"], ["shop", None]])
+            for hour in sorted(chance.sample(range(72), chance.randint(2, 6))):
+                call = Call(
+                    chance.choice([one, other]),
+                    session_id=f"s{number}",
+                    user_id=chance.choice(users),
+                    app=chance.choice(apps),
+                    invocation_id=chance.choice(invocations),
+                    confirmation_id=chance.choice(confirmations),
+                    step=chance.choice([1, 1, 1, 2]),
+                    timestamp=f"2026-01-0{1 + hour // 24}T{hour % 24:02}:{number // 60:02}:{number % 60:02}Z",
+                )
+                act = chance.choice(["ask", "answer", "answer", "reject", "refuse", "run", "run", "run", "run"])
+                if act == "run":
+                    entered = call.record("tool_call", args=call.args)
+                    ended = {"kind": "outcome", "status": "returned", "attempt_id": entered.attempt_id}
+                    call.ledger.record(call.shared | ended | {"app": None, "confirmation_id": None})
+                else:
+                    call.answer("rejected") if act == "reject" else getattr(call, act)()
+
+
+@pytest.mark.parametrize("is_partly_erased", [False, True])
+def test_a_table_agrees_with_its_directory_on_any_tangle_of_ids(start, directory, is_partly_erased):
+    write_tangle(directory, random.Random(int(os.environ.get("SEED", "14"))), 300)
+    if is_partly_erased:
+        command("erase", "--user", "bob", "--yes", "--ledger", directory)
+    url = shipped(directory, start("postgres").url)
+    periods = [["--since", f"2026-01-0{day}", "--until", f"2026-01-0{day}"] for day in (1, 2, 3)]
+    for words in [[question, *period] for question in ("check", "report") for period in periods]:
+        assert objects(url, *words) == objects(directory, *words), words
+    for filters in ([], ["--user", "ann"], ["--app", "bank"], *periods):
+        lists = [command("show", "-n", 9, *filters, "--ledger", one).stdout for one in (url, directory)]
+        assert lists[0].splitlines()[:-1] == lists[1].splitlines()[:-1], filters
 
 
 @pytest.mark.parametrize("service", [*TABLES, "logging"], indirect=True)

@@ -3,15 +3,15 @@
 use decision_ledger::{
     Verification,
     format::{
-        for_terminal,
+        Timestamp, UPKEEP_SUFFIX, for_terminal,
         verify::{Cause, Problem},
     },
 };
 use serde::Serialize;
 
-use crate::describe::{Tone, counted, name};
+use crate::describe::{Tone, counted, moment, name};
 
-/// The detail of an answer that rests on no entry at all.
+/// How the detail ends of an answer that rests on no entry at all.
 pub const NOTHING_TO_VERIFY: &str = "there is nothing to verify";
 
 #[derive(Default)]
@@ -21,6 +21,8 @@ pub struct Grounds {
     pub is_excerpt: bool,
     /// Where the record itself is only a part of a ledger, what it covers.
     pub partial: Option<String>,
+    /// Where a directory has copies of streams, when the oldest was made. What came later is not in it.
+    pub copied_at: Option<Timestamp>,
     /// Whether the ledger was held against checkpoints kept elsewhere.
     pub is_held_against: bool,
     pub counted: Counted,
@@ -90,7 +92,13 @@ impl Grounds {
     pub(crate) fn first_fault(&self) -> Option<String> {
         let fault = self.faults().find(|problem| problem.cause != Cause::SignerNotTrusted)?;
         let entry = fault.seq.map(|seq| format!(", entry {seq}")).unwrap_or_default();
-        Some(format!("stream {}{entry}: {}", name(&fault.stream), for_terminal(&fault.detail)))
+        let is_strangers_permit =
+            |problem: &&Problem| problem.cause == Cause::SignerNotTrusted && problem.stream.ends_with(UPKEEP_SUFFIX);
+        let hint = self.faults().find(is_strangers_permit).map(|permit| {
+            format!(". An erasure or a prune was ignored, because {}; if that key is yours, trust it", permit.detail)
+        });
+        let detail = fault.detail.clone() + hint.as_deref().unwrap_or_default();
+        Some(format!("stream {}{entry}: {}", name(&fault.stream), for_terminal(&detail)))
     }
 
     /// Whether verification names this entry as altered.
@@ -121,7 +129,8 @@ impl Grounds {
             return (IntegrityState::NotVerified, "the database made these counts, and no proof covers them".into());
         }
         if summary.entries + summary.pruned == 0 {
-            return (IntegrityState::NotVerified, NOTHING_TO_VERIFY.into());
+            let why = if self.is_excerpt { "no entry bears on this answer, so " } else { "" };
+            return (IntegrityState::NotVerified, format!("{why}{NOTHING_TO_VERIFY}"));
         }
         let unsigned = match unsigned.unwrap_or(summary.unsigned) {
             0 => String::new(),
@@ -146,6 +155,7 @@ impl Grounds {
             0 => "; each agrees with the checkpoints kept elsewhere".into(),
             count => format!("; {count} of them not among the checkpoints kept elsewhere"),
         };
-        (state, format!("hashes, chain and signatures of {streams}{unsigned}{completeness}"))
+        let copy = self.copied_at.map(|time| format!("; a copy as of {}", moment(time))).unwrap_or_default();
+        (state, format!("hashes, chain and signatures of {streams}{unsigned}{completeness}{copy}"))
     }
 }

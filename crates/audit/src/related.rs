@@ -168,7 +168,7 @@ impl Related {
             |id: RawJson<'_>| id.text().filter(|_| session.is_none() || !view.is_in_content(id)).map(String::from);
         let is_tied_by_session = entry.has_chosen_link || entry.has_chosen_invocation || entry.has_chosen_attempt;
         let is_callee = is_link && view.link().get("side").text().as_deref() == Some("callee");
-        if role == Role::Named || is_callee || (role == Role::Judged && is_tied_by_session) {
+        if role == Role::Named || is_callee || is_tied_by_session {
             session.iter().for_each(|id| self.want(Field::Session, id));
         }
         if role != Role::Following || entry.needs_approval || self.has_erasures {

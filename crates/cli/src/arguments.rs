@@ -83,7 +83,7 @@ impl<T> Read<T> {
     pub fn doubt(&self) -> Option<String> {
         let Integrity { state, detail, .. } = &self.integrity;
         let is_doubtful = matches!(state, IntegrityState::SignerNotTrusted | IntegrityState::NotVerified);
-        (is_doubtful && detail != NOTHING_TO_VERIFY).then(|| format!("{}: {detail}", self.integrity.label().0))
+        (is_doubtful && !detail.ends_with(NOTHING_TO_VERIFY)).then(|| format!("{}: {detail}", self.integrity.label().0))
     }
 }
 

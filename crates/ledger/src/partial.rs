@@ -18,7 +18,7 @@ const MARK: &str = "partial.json";
 /// Of more pulls, only the last are described.
 const MAX_DESCRIBED: usize = 3;
 
-/// What one pull asked for.
+/// What one pull asked for. With no condition it asked for everything, and has not ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PartialPull {
     /// Tells sinks apart.
@@ -27,6 +27,8 @@ pub struct PartialPull {
     pub session: Option<String>,
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
+    /// Whether the directory had all of the sink before, as it was then.
+    pub follows_whole: bool,
 }
 
 impl PartialPull {
@@ -37,7 +39,12 @@ impl PartialPull {
         });
         let since = self.since.map(|time| format!(" since {time}"));
         let until = self.until.map(|time| format!(" before {time}"));
-        format!("entries{}", [session, since, until].into_iter().flatten().collect::<String>())
+        let mut described = match [session, since, until].into_iter().flatten().collect::<String>().as_str() {
+            "" => "the streams that an unfinished pull has reached".to_owned(),
+            conditions => format!("the streams that hold entries{conditions}"),
+        };
+        described.extend(self.follows_whole.then_some(", and the others as an earlier pull left them"));
+        described
     }
 }
 
@@ -48,13 +55,17 @@ pub fn coverage(directory: &Path) -> Option<String> {
     if pulls.len() > described.len() || pulls.is_empty() {
         described.push("whatever else was asked for".into());
     }
-    Some(format!("the streams that hold {}", described.join(", or ")))
+    Some(described.join(", and "))
 }
 
 /// Call it before the streams arrive, so that an interrupted pull is marked too.
 pub fn mark(directory: &Path, pull: PartialPull) -> Result<()> {
     let mut pulls = read(directory).unwrap_or_default();
-    pulls.retain(|earlier| *earlier != pull);
+    let is_marked = pulls.iter().any(|earlier| earlier.sink == pull.sink);
+    let pull = PartialPull { follows_whole: pull.follows_whole && !is_marked, ..pull };
+    if pulls.iter().any(|earlier| pull == PartialPull { follows_whole: pull.follows_whole, ..earlier.clone() }) {
+        return Ok(());
+    }
     pulls.push(pull);
     write(directory, &pulls)
 }

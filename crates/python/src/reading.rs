@@ -76,10 +76,7 @@ fn ask<'py, T: Serialize + Send>(
     let (answer, integrity, damage) = read.map_err(errors::to_python)?;
     let failure =
         (integrity.state == IntegrityState::Failed).then(|| format!("verification failed: {}", integrity.detail));
-    // A timeline says both by itself.
-    let says_itself = matches!(question, Question::Timeline(..)) && answer.is_ok();
-    let of_ledger = [failure.filter(|_| damage.is_none()), integrity.note_on_partial()];
-    for warning in damage.into_iter().chain(of_ledger.into_iter().flatten().filter(|_| !says_itself)) {
+    for warning in damage.or(failure).into_iter().chain(integrity.note_on_partial()) {
         PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), &CString::new(warning)?, 2)?;
     }
     to_python(py, &answer.map_err(errors::to_python)?)

@@ -54,6 +54,11 @@ impl Destination {
         matches!(self.service, Service::File(_))
     }
 
+    /// Where it is a file, the one beside it that has its checkpoints.
+    pub fn file_of_checkpoints(&self) -> Option<PathBuf> {
+        if let Service::File(path) = &self.service { Some(file::Lines::new(path).checkpoints_path()) } else { None }
+    }
+
     /// Whether it is a file that does not exist, and so holds nothing.
     pub fn is_missing_file(&self) -> bool {
         matches!(&self.service, Service::File(path) if path.try_exists().is_ok_and(|exists| !exists))

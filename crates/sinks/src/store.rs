@@ -181,13 +181,14 @@ pub(crate) fn keep_largest(newest: &mut BTreeMap<String, SignedCheckpoint>, sign
 }
 
 /// Queries, views and dashboards go by the columns, and no signature covers those.
-pub(crate) fn contradicting_column(row: &StoredRow) -> Option<&'static str> {
+pub(crate) fn contradiction(row: &StoredRow) -> Option<String> {
     let (columns, expected) = (row.columns.as_ref()?, Row::of(&Line::split(&row.line).ok()?, true).ok()?);
     let agrees = |stored: &Option<String>, cell: &Cell| match cell {
         Cell::Number(number) => stored.as_ref().and_then(|text| text.parse().ok()) == Some(*number),
         _ => stored.as_deref() == cell.text(),
     };
-    columns.iter().zip(&expected.cells).position(|(stored, cell)| !agrees(stored, cell)).map(|at| COLUMNS[at].name)
+    let at = columns.iter().zip(&expected.cells).position(|(stored, cell)| !agrees(stored, cell))?;
+    Some(format!("the column `{}` does not match the line", COLUMNS[at].name))
 }
 
 /// A sink that also groups, joins and sorts.
@@ -198,14 +199,18 @@ pub(crate) trait Table {
     /// The rows that meet the condition, but for those of calls that plainly just ran and ended, and were signed.
     fn eventful(&self, condition: &Condition, each: Each<'_, StoredRow>) -> Result<(), Failure>;
 
-    /// The ids of the sessions that have a row which meets the condition, the last to have any entry first, and how many
-    /// such sessions there are. `live` picks the rows that may say which session they belong to.
+    /// The ids of the sessions that have a row which meets the condition, and how many such sessions there are. With
+    /// `newest`, it gives only the ids that may be those of so many sessions that ended last. `live` picks the rows that
+    /// may say which session they belong to.
     fn sessions(
         &self,
         condition: &Condition,
         live: &Condition,
-        limit: Option<usize>,
+        newest: Option<usize>,
     ) -> Result<(Vec<String>, u64), Failure>;
+
+    /// The streams that have fewer rows than their checkpoints cover, of those that were delivered from this time on.
+    fn short_streams(&self, since: Option<Timestamp>) -> Result<Vec<String>, Failure>;
 
     /// The first few values of a column that start so.
     fn values_starting(&self, column: &str, start: &str, limit: usize) -> Result<Vec<String>, Failure>;

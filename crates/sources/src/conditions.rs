@@ -8,7 +8,7 @@ use decision_ledger_audit::{Field, Filter, Period, related::Wanted};
 use decision_ledger_sinks::{Condition, Grouping};
 
 /// BigQuery takes 10,000 parameters in one statement.
-const IDS_PER_STATEMENT: usize = 9000;
+pub(crate) const IDS_PER_STATEMENT: usize = 9000;
 /// For more contexts, every link is fetched.
 const MAX_CONTEXTS: usize = 20;
 

@@ -17,7 +17,7 @@ use decision_ledger_sinks::{Condition, Excerpt, Grouping};
 
 use crate::{
     Question,
-    conditions::{self, column_of, decided, during, grouping_of, of_kind},
+    conditions::{self, IDS_PER_STATEMENT, column_of, decided, during, grouping_of, of_kind},
 };
 
 /// So many ids that start alike are enough to say that there are several.
@@ -52,6 +52,12 @@ fn chosen_sessions(options: &report::Options) -> Option<Condition> {
     by_id.or_else(|| Some(Condition::one_of("user_id", [stored_label(options.user.as_deref()?)])))
 }
 
+/// The erased entries of an invocation that has others left.
+fn erased_with_session() -> Condition {
+    let is_left = Condition::ALWAYS.unless(Condition::Erased);
+    Condition::Erased.and(Condition::SharesInvocation(is_left.into()))
+}
+
 impl<'a> Fetcher<'a> {
     pub(crate) fn fetch(excerpt: &'a mut Excerpt, question: Question<'_>) -> Result<Counted> {
         let related = Related::new(excerpt.has_erasures());
@@ -67,6 +73,15 @@ impl<'a> Fetcher<'a> {
             Question::Counts(filter, fields) => fetcher.entries(filter, Some(fields)),
             Question::Report(options) => fetcher.report(options),
         }?;
+        // An answer of this kind says that there is nothing more, so it must not be silent on rows that are gone.
+        let sums_up = match question {
+            Question::Findings(_) | Question::Sessions(_) | Question::Overview(_) => true,
+            Question::Report(options) => chosen_sessions(options).is_none(),
+            Question::Timeline(..) | Question::Entries(_) | Question::Proofs(_) | Question::Counts(..) => false,
+        };
+        if sums_up {
+            fetcher.rows.0.look_for_deleted_rows(question.period().since)?;
+        }
         Ok(fetcher.counted)
     }
 
@@ -134,6 +149,9 @@ impl<'a> Fetcher<'a> {
     fn overview(&mut self, query: &Query) -> Result<()> {
         if !self.rows.0.is_table() || !query.filter.is_empty() || query.only_with_findings {
             self.want_sessions(query, None)?;
+            if self.rows.0.has_erasures() {
+                self.follow(&conditions::of_filter(&query.filter).and(Condition::Erased), Role::Judged)?;
+            }
             return self.related.fetch_rest(&mut self.rows);
         }
         self.want_sessions(query, Some(query.skip.saturating_add(query.limit)))?;
@@ -151,9 +169,10 @@ impl<'a> Fetcher<'a> {
         }
         let table_can_choose = !query.only_with_findings && conditions::is_exact(filter);
         let limit = newest.filter(|_| table_can_choose).map(|count| count.min(i64::MAX as usize));
-        let (ids, total) = self.rows.0.sessions(&matching, limit)?;
+        let (ids, total) = self.rows.0.sessions(&self.or_by_erased(&matching, filter)?, limit)?;
         ids.iter().for_each(|id| self.related.want_session(id));
-        self.counted.sessions = Some(total);
+        // Where every session is fetched, the reader counts them.
+        self.counted.sessions = limit.filter(|limit| ids.len() >= *limit).and(Some(total));
         self.counted.unsearched = self.count_erased(&conditions::unsearched(filter))?;
         if self.rows.0.has_erasures() {
             self.erased_without_session()?;
@@ -162,11 +181,21 @@ impl<'a> Fetcher<'a> {
         self.rows.0.fetch(&matching.and(lacks_ids).and(of_kind(Kind::Decision)), &mut |_| {})
     }
 
+    /// A session also matches by an erased entry, which only its invocation ties to it.
+    fn or_by_erased(&self, matching: &Condition, filter: &Filter) -> Result<Condition> {
+        if filter.is_empty() || !self.rows.0.has_erasures() {
+            return Ok(matching.clone());
+        }
+        let by_invocation = [Grouping::Column("invocation_id")];
+        let groups = self.rows.0.count(&matching.clone().and(erased_with_session()), &by_invocation)?;
+        let invocations = groups.into_iter().filter_map(|(mut values, _)| values.pop()?).take(IDS_PER_STATEMENT);
+        Ok(matching.clone().or(Condition::one_of("invocation_id", invocations)))
+    }
+
     /// Counts them, and fetches those that may make a finding.
     fn erased_without_session(&mut self) -> Result<()> {
-        let is_left = Condition::ALWAYS.unless(Condition::Erased);
-        let placed = Condition::Erased.and(Condition::SharesInvocation(is_left.into()));
-        self.counted.unplaced = Some(self.count(&Condition::Erased)?.saturating_sub(self.count(&placed)?));
+        let placed = self.count(&erased_with_session())?;
+        self.counted.unplaced = Some(self.count(&Condition::Erased)?.saturating_sub(placed));
         self.rows.0.fetch_eventful(&Condition::Erased, &mut |line| _ = self.related.take(line, Role::Judged))
     }
 
@@ -181,9 +210,13 @@ impl<'a> Fetcher<'a> {
             }
         }
         self.counted.unsearched = self.count_erased(&conditions::unsearched(filter))?;
-        match counted_by.filter(|fields| !has_called_others && self.can_count(filter, fields)) {
-            Some(fields) => self.count_groups(filter, fields),
-            None => self.rows.0.fetch(&conditions::of_filter(filter), &mut |_| {}),
+        if let Some(fields) = counted_by.filter(|fields| !has_called_others && self.can_count(filter, fields)) {
+            self.count_groups(filter, fields)?;
+        }
+        if self.counted.groups.is_some() {
+            Ok(())
+        } else {
+            self.rows.0.fetch(&conditions::of_filter(filter), &mut |_| {})
         }
     }
 
@@ -207,7 +240,9 @@ impl<'a> Fetcher<'a> {
             let time = value.take().and_then(|micros| micros.parse().ok()).map(Timestamp::from_micros);
             *value = time.map(|time| time.to_string()[..form.len()].into());
         }
-        self.counted.groups = Some(groups);
+        // A column has this character in the place of a NUL, and only the line can tell which it was.
+        let mut values = groups.iter().flat_map(|(values, _)| values.iter().flatten());
+        self.counted.groups = (!values.any(|value| value.contains(char::REPLACEMENT_CHARACTER))).then_some(groups);
         Ok(())
     }
 

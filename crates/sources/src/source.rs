@@ -6,7 +6,13 @@ use std::{
 };
 
 use decision_ledger::{
-    Error, Result, Snapshot, Verification, format::Timestamp, parallel::lock, partial, verify, verify_bundle,
+    Error, Result, Snapshot, Verification,
+    format::{
+        Timestamp,
+        verify::{Problem, StreamReport},
+    },
+    parallel::lock,
+    partial, verify, verify_bundle,
 };
 use decision_ledger_audit::{Grounds, Reader, index::Index};
 use decision_ledger_sinks::{Destination, Excerpt, Location, fetch_whole, verify_sink};
@@ -41,7 +47,10 @@ impl Source {
         let kind = match Location::parse(location)? {
             _ if bundle::is_bundle(Path::new(location)) => Kind::Bundle(location.into()),
             Location::Directory(directory) => Kind::Directory(directory),
-            Location::Sink(file) if file.is_file() => Kind::File(file),
+            Location::Sink(file) if file.is_file() => {
+                warn_without_checkpoints(&file);
+                Kind::File(file)
+            }
             Location::Sink(sink) if sink.can_be_read() => Kind::Database(sink),
             Location::Sink(sink) => return Err(Error::Usage(format!("{sink} cannot be read back; give a directory"))),
         };
@@ -151,6 +160,7 @@ impl Source {
         let snapshot = match &self.kind {
             Kind::Directory(directory) => {
                 let snapshot = self.open(directory)?.for_answers();
+                grounds.copied_at = snapshot.streams.iter().filter_map(|stream| stream.copied_at).min();
                 index = if reading.afresh { None } else { Index::open(&snapshot) };
                 grounds.verification = match &mut index {
                     Some(index) => index.verify(&snapshot, &reading.trust_for(&snapshot)?, reading.progress)?,
@@ -196,21 +206,44 @@ impl Source {
             reading.afresh || grounds.is_held_against || if is_log { self.is_own } else { needs_everything(question) };
         let month_ago = Timestamp::from_micros(Timestamp::now().micros() - LOGGING_MICROSECONDS);
         let since = (is_log && !wants_whole).then(|| question.period().since.unwrap_or(month_ago));
-        let mut excerpt = Excerpt::open(sink, since)?;
-        let mut fetch = || {
-            if wants_whole {
-                return excerpt.whole();
+        grounds.is_excerpt = !wants_whole;
+        grounds.partial = since.map(|time| format!("what was logged since about {time}"));
+        loop {
+            let mut excerpt = Excerpt::open(sink, since)?;
+            let mut fetch_and_verify = || {
+                let (snapshot, contradictions) = if wants_whole {
+                    excerpt.whole()?
+                } else {
+                    grounds.counted = Fetcher::fetch(&mut excerpt, question)?;
+                    (excerpt.snapshot()?, Vec::new())
+                };
+                grounds.verification = verify_afresh(&snapshot, reading)?;
+                add_problems(&mut grounds.verification, contradictions);
+                // What looks like a fault may be the work of an erasure or a prune that began meanwhile.
+                let is_consistent = grounds.verification.streams.iter().all(StreamReport::is_consistent);
+                Ok((is_consistent || !excerpt.has_new_upkeep()?).then_some(snapshot))
+            };
+            let settled: Result<_> = fetch_and_verify();
+            self.add_billed(excerpt.billed());
+            if let Some(snapshot) = settled? {
+                return Ok(snapshot);
             }
-            grounds.counted = Fetcher::fetch(&mut excerpt, question)?;
-            grounds.is_excerpt = true;
-            grounds.partial = since.map(|time| format!("what was logged since about {time}"));
-            excerpt.snapshot()
-        };
-        let snapshot = fetch();
-        self.add_billed(excerpt.billed());
-        let snapshot = snapshot?;
-        grounds.verification = verify_afresh(&snapshot, reading)?;
-        Ok(snapshot)
+        }
+    }
+}
+
+/// Where a line is itself at fault, its columns need no mention.
+fn add_problems(verification: &mut Verification, problems: Vec<Problem>) {
+    for report in verification.streams.iter_mut().filter(|report| report.is_consistent()) {
+        let own: Vec<_> = problems.iter().filter(|problem| problem.stream == report.stream).collect();
+        own.into_iter().for_each(|problem| report.note(problem.seq, problem.cause, problem.detail.clone()));
+    }
+}
+
+/// Without its checkpoints a file fails to verify, which would otherwise look like tampering.
+fn warn_without_checkpoints(sink: &Destination) {
+    if let Some(path) = sink.file_of_checkpoints().filter(|path| !path.exists() && !sink.is_missing_file()) {
+        log::warn!("{} is missing; a sink's file comes with it, and an export does not", path.display());
     }
 }
 

@@ -70,6 +70,7 @@ pub(super) fn write(
 
     write_record(&Record::Bundle(VERSION), out)?;
     let (mut exported, mut section) = (Exported::default(), None::<Section<'_>>);
+    exported.unsearched = reader.grounds.counted.unsearched;
     selection.scan(reader, visit, |Leaves { place, leaves, unsigned, unsearched }| {
         exported.unsigned += unsigned;
         exported.unsearched += unsearched;

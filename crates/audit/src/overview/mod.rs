@@ -197,7 +197,8 @@ impl Reader<'_> {
         examiner.finish(&mut listener)?;
 
         overview.unattached = listener.unattached;
-        overview.unsearched += counted.unsearched;
+        // Those that were fetched are among those that a database counted.
+        overview.unsearched = overview.unsearched.max(counted.unsearched);
         let wanted = query.skip.saturating_add(query.limit);
         let mut newest = Vec::new();
         let unplaced = listener.sessions.finish(|session| {

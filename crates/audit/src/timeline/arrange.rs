@@ -99,8 +99,9 @@ pub(super) fn assign_sessions(steps: &mut [Step], named: &Set<Place>) {
         let mut session = best.summary.session()?;
         let owners = owners.get(&session.id).map_or(&[][..], Vec::as_slice);
         session.owner = session.owner.completed_from(owners);
-        if !names.contains_key(&session) {
-            session.owner = owners.iter().copied().find(|owner| owner.may_be(session.owner)).unwrap_or(session.owner);
+        let mut possible = owners.iter().filter(|owner| owner.may_be(session.owner));
+        if let (false, Some(only), None) = (names.contains_key(&session), possible.next(), possible.next()) {
+            session.owner = *only;
         }
         Some((session, names.get(&session).cloned().unwrap_or_else(|| SessionName::of(&best.entry))))
     };

@@ -53,6 +53,9 @@ impl Ship {
                 bail!("`ship` reads a directory; first run `decision-ledger pull '{sink}' --into DIRECTORY`")
             }
         };
+        if let Some(covered) = directory.as_deref().and_then(decision_ledger::partial::coverage) {
+            log::warn!("partial: this has only {covered}, and the sink will not say so");
+        }
         let mut shippers = BTreeMap::new();
         if self.follow {
             self.follow(&mut shippers, directory.as_deref(), &destination);

@@ -49,6 +49,7 @@ impl Verify {
             return check_bundle(path, &trust, out);
         }
         let (source, kept, bar) = (shared.source()?, self.against.read()?, Bar::default());
+        source.partial().iter().for_each(|covered| log::warn!("partial: this has only {covered}"));
         if source.is_bundle() && !self.against.is_given() {
             return check_bundle(Path::new(&shared.location()), &trust, out);
         }
@@ -57,12 +58,15 @@ impl Verify {
             source.verify(&Reading { against: Some(&against), progress: &bar, ..Reading::trusting(&trust) });
         print_billed(source.take_billed());
         let verification = verification?;
-        source.partial().iter().for_each(|covered| log::warn!("partial: this has only {covered}"));
         let is_clean = verification.problems().all(|problem| problem.cause == Cause::NotUnderstood);
         let passed = verification.passed() && (is_clean || !self.strict);
         if out.json {
             verification.problems().try_for_each(|problem| out.json_line(problem))?;
-            out.json_line(&Summary { passed, ..verification.summary() })?;
+            let mut summary = json!(Summary { passed, ..verification.summary() });
+            if let Some(covered) = source.partial() {
+                summary["partial"] = covered.into();
+            }
+            out.json_line(&summary)?;
         } else {
             print_problems(&verification, out)?;
             print_summary(&verification, passed, out)?;

@@ -53,7 +53,7 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    fn of(file: &Metadata) -> Self {
+    pub fn of(file: &Metadata) -> Self {
         Self { device: file.dev(), inode: file.ino(), bytes: file.len(), ctime: (file.ctime(), file.ctime_nsec()) }
     }
 

@@ -1,11 +1,11 @@
 //! The files of a ledger at one moment.
 
 use std::{
-    fs::{self, File, TryLockError},
+    fs::{self, File, Metadata, TryLockError},
     io::{self, Read},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    time::{SystemTime, UNIX_EPOCH},
+    time::UNIX_EPOCH,
 };
 
 use super::segment::Segment;
@@ -21,7 +21,7 @@ use crate::{
     write::CHECKPOINT,
 };
 
-/// An empty file of this name marks a stream that a pull made. It is as old as the last pull.
+/// A file of this name marks a stream that a pull made. It is as old as the last pull.
 pub const PULLED: &str = "pulled";
 /// A writer makes a stream's directory within so long of the time in its name, which is cut to the second.
 const MICROSECONDS_TO_BEGIN: i64 = 3_000_000;
@@ -167,17 +167,17 @@ impl StoredStream {
 
 /// A pull leaves a mark. Any other copy shows in that its directory is younger than its name says.
 fn time_of_copy(directory: &Path, name: &str, segments: &[Segment]) -> Option<Timestamp> {
-    let microseconds = |time: SystemTime| Some(time.duration_since(UNIX_EPOCH).ok()?.as_micros() as i64);
+    // Unlike the time of modification, that of the last change cannot be set back.
+    let changed = |file: Metadata| file.ctime().saturating_mul(1_000_000).saturating_add(file.ctime_nsec() / 1000);
     if let Ok(mark) = fs::metadata(directory.join(PULLED)) {
-        return microseconds(mark.modified().ok()?).map(Timestamp::from_micros);
+        return Some(Timestamp::from_micros(changed(mark)));
     }
-    let made = microseconds(fs::metadata(directory).ok()?.created().ok()?)?;
+    let made = fs::metadata(directory).ok()?.created().ok()?.duration_since(UNIX_EPOCH).ok()?.as_micros() as i64;
     if made <= start_of_stream(name)?.micros() + MICROSECONDS_TO_BEGIN {
         return None;
     }
     // A mirror may have been brought up to date since.
-    let last_written = fs::metadata(&segments.last()?.path).ok()?.ctime();
-    Some(Timestamp::from_micros(made.max(last_written.saturating_mul(1_000_000))))
+    Some(Timestamp::from_micros(made.max(changed(fs::metadata(&segments.last()?.path).ok()?))))
 }
 
 fn absent_as_none<T>(result: io::Result<T>) -> io::Result<Option<T>> {

@@ -74,6 +74,7 @@ impl Copy {
                 &ledger,
                 None,
                 &Increments::default(),
+                &|_| Ok(()),
             )?;
             Ok::<_, Failure>(store)
         };

@@ -7,6 +7,7 @@ use decision_ledger::{
     format::{
         Entry, Permits, Runs, SignedCheckpoint, Timestamp,
         line::{Line, is_stream_name},
+        verify::{Cause, Problem},
     },
 };
 use decision_ledger_services::{Failure, TextRow};
@@ -20,14 +21,18 @@ use crate::{
     Destination, at,
     condition::{Condition, Grouping},
     database::Database,
-    store::{StoredRow, Streams, Table, keep_largest},
+    store::{StoredRow, Streams, Table, contradiction, keep_largest},
 };
+
+const MAX_CONTRADICTIONS: usize = 100;
 
 /// Keeps every row that it fetches. It always has the sink's erasures, prunes and holds.
 pub struct Excerpt {
     destination: Destination,
     database: Box<dyn Database>,
     rows: Rows,
+    /// The names of the streams that hold the erasures, prunes and holds.
+    upkeep: Vec<String>,
     /// Whoever signed them. They only say what to fetch.
     permits: Permits,
     has_erasures: bool,
@@ -58,9 +63,9 @@ impl Excerpt {
         let database = destination.open_database(since).map_err(|failure| destination.error(failure))?;
         let database = database.ok_or_else(|| Error::Usage(format!("{destination} cannot be read back")))?;
         let rows = Rows::empty();
-        let (permits, erased) = (Permits::default(), Condition::Erased);
+        let (upkeep, permits, erased) = (Vec::new(), Permits::default(), Condition::Erased);
         let mut excerpt =
-            Self { destination: destination.clone(), database, rows, permits, has_erasures: false, erased };
+            Self { destination: destination.clone(), database, rows, upkeep, permits, has_erasures: false, erased };
         excerpt.fetch_upkeep().map_err(|failure| destination.error(failure))?;
         Ok(excerpt)
     }
@@ -68,8 +73,8 @@ impl Excerpt {
     fn fetch_upkeep(&mut self) -> Result<(), Failure> {
         let mut heads = Vec::<Entry>::new();
         let mut note = |line: &[u8]| heads.extend(Line::split(line).and_then(|line| line.head_entry()));
-        let names = self.database.upkeep()?;
-        self.database.rows(Streams::Named(&names), &mut |row| self.rows.add(row, &mut note))?;
+        self.upkeep = self.database.upkeep()?;
+        self.database.rows(Streams::Named(&self.upkeep), &mut |row| self.rows.add(row, &mut note))?;
         self.permits = Permits::of(&heads);
         let streams: BTreeSet<_> = heads.iter().filter_map(|entry| Some(&entry.erasure.as_ref()?.stream)).collect();
         self.has_erasures = !streams.is_empty();
@@ -114,14 +119,37 @@ impl Excerpt {
         self.ask_table(|table| table.count(&condition.with_erased(&self.erased), by))
     }
 
-    /// The ids of the newest sessions that have a row which meets the condition. If there are as many as `limit`, it also
-    /// gives how many there are in all.
-    pub fn sessions(&self, condition: &Condition, limit: Option<usize>) -> Result<(Vec<String>, u64)> {
+    /// The ids of the sessions that have a row which meets the condition, or of at least so many that ended last, and how
+    /// many such sessions there are in all.
+    pub fn sessions(&self, condition: &Condition, newest: Option<usize>) -> Result<(Vec<String>, u64)> {
         let live = match self.has_erasures {
             true => Condition::ALWAYS.unless(Condition::IsNull("session_id").and(self.erased.clone())),
             false => Condition::ALWAYS,
         };
-        self.ask_table(|table| table.sessions(&condition.with_erased(&self.erased), &live, limit))
+        self.ask_table(|table| table.sessions(&condition.with_erased(&self.erased), &live, newest))
+    }
+
+    /// Has the proofs fail where a table lacks a signed row that was delivered from this time on.
+    pub fn look_for_deleted_rows(&mut self, since: Option<Timestamp>) -> Result<()> {
+        let mut names = self.ask_table(|table| table.short_streams(since))?;
+        names.retain(|name| is_stream_name(name));
+        names.sort();
+        let holdings = self.database.holdings(Streams::Named(&names));
+        for (name, holding) in holdings.map_err(|failure| self.destination.error(failure))? {
+            let signed = self.permits.for_stream(&name).pruned()..holding.signed.unwrap_or(0);
+            let mut missing = Runs::from(vec![(0, u64::MAX)]).within(signed);
+            missing.subtract(&holding.entries);
+            // No hash then stands for it in the proof, as none does for a row that is shown.
+            if let Some(first) = missing.iter().next() {
+                self.rows.seqs.entry(name).or_default().insert(first);
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether an erasure, a prune or a hold has begun since it was opened.
+    pub fn has_new_upkeep(&mut self) -> Result<bool> {
+        Ok(self.database.upkeep().map_err(|failure| self.destination.error(failure))? != self.upkeep)
     }
 
     /// The first few values of a column that start so.
@@ -142,9 +170,23 @@ impl Excerpt {
         self.database.as_table()?.billed()
     }
 
-    /// All that the sink has, whatever was fetched before.
-    pub fn whole(&mut self) -> Result<Snapshot> {
-        whole_of(self.database.as_mut(), Streams::All).map_err(|failure| self.destination.error(failure))
+    /// All that the sink has, whatever was fetched before, with the rows whose columns say something else than their line.
+    pub fn whole(&mut self) -> Result<(Snapshot, Vec<Problem>)> {
+        let mut problems = Vec::new();
+        let mut compare = |row: &StoredRow| {
+            if problems.len() < MAX_CONTRADICTIONS
+                && let Some(detail) = contradiction(row)
+            {
+                problems.push(Problem {
+                    stream: row.stream.clone(),
+                    seq: Some(row.seq),
+                    cause: Cause::Altered,
+                    detail,
+                });
+            }
+        };
+        let whole = whole_of(self.database.as_mut(), Streams::All, &mut compare);
+        Ok((whole.map_err(|failure| self.destination.error(failure))?, problems))
     }
 
     /// The rows that were fetched, with their checkpoints and their proofs. Nothing in it is verified yet.

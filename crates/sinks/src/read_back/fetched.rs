@@ -11,22 +11,30 @@ use decision_ledger_services::Failure;
 use super::sorter::Sorter;
 use crate::{
     Destination, at,
-    store::{Store, Streams, keep_largest, read_checkpoints},
+    store::{Store, StoredRow, Streams, keep_largest, read_checkpoints},
 };
 
 /// All that a sink has.
 pub fn fetch_whole(destination: &Destination) -> Result<Snapshot> {
-    let fetch = || whole_of(destination.open()?.as_mut(), Streams::All);
+    let fetch = || whole_of(destination.open()?.as_mut(), Streams::All, &mut |_| {});
     fetch().map_err(|failure| destination.error(failure))
 }
 
-pub(super) fn whole_of(store: &mut dyn Store, streams: Streams<'_>) -> Result<Snapshot, Failure> {
+/// `look` is shown each row as it passes.
+pub(super) fn whole_of(
+    store: &mut dyn Store,
+    streams: Streams<'_>,
+    look: &mut dyn FnMut(&StoredRow),
+) -> Result<Snapshot, Failure> {
     // Checkpoints are read first, so that they cover no row that arrives later.
     let mut newest = BTreeMap::new();
     read_checkpoints(store, streams, |signed| keep_largest(&mut newest, signed, u64::MAX))?;
     let directory = std::env::temp_dir();
     let mut sorter = Sorter::new_in(&directory);
-    store.rows(streams, &mut |row| sorter.add_row(row).map_err(at(&directory)))?;
+    store.rows(streams, &mut |row| {
+        look(&row);
+        sorter.add_row(row).map_err(at(&directory))
+    })?;
     add_late_checkpoints(store, &sorter, &mut newest)?;
     snapshot_of(sorter, newest)
 }

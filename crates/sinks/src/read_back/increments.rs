@@ -3,12 +3,13 @@
 use std::{collections::BTreeMap, fs, path::Path};
 
 use decision_ledger::{
-    PULLED, Snapshot, StoredStream,
+    PULLED, Snapshot, Stamp, StoredStream,
     format::{Runs, line::is_stream_name},
 };
 use decision_ledger_services::Failure;
 use serde::{Deserialize, Serialize};
 
+use super::merge::is_pulled;
 use crate::{
     condition::{Condition, STREAMS_PER_STATEMENT},
     store::{Fingerprint, Store, Streams, Table},
@@ -19,8 +20,8 @@ use crate::{
 struct LastPull {
     sink: String,
     rows: Fingerprint,
-    /// The size of the stream's files then. If it is another now, they are not what was pulled.
-    bytes: u64,
+    /// If they are others now, the files may not be what was pulled.
+    files: Vec<Option<Stamp>>,
 }
 
 #[derive(Default)]
@@ -29,6 +30,8 @@ pub(super) struct Increments {
     /// Of all that a table has of each stream. It is taken first, so a row that changes meanwhile is fetched next time.
     now: BTreeMap<String, Fingerprint>,
     is_of_log: bool,
+    /// Whether the directory has any stream that a pull brought.
+    pub(super) has_pulled_before: bool,
     /// Of each stream whose earlier rows are as they were pulled.
     pub(super) unchanged: BTreeMap<String, Fingerprint>,
 }
@@ -41,8 +44,10 @@ impl Increments {
         streams: Streams<'_>,
         directory: &Path,
     ) -> Result<Self, Failure> {
-        let pulled = pulled_before(&sink, streams, directory);
-        let mut increments = Self { sink, is_of_log: store.is_immutable(), ..Self::default() };
+        let present = Snapshot::open(directory).map(|snapshot| snapshot.streams).unwrap_or_default();
+        let has_pulled_before = present.iter().any(|stream| is_pulled(&stream.directory) && !stream.is_upkeep());
+        let pulled = pulled_before(&sink, streams, present);
+        let mut increments = Self { sink, is_of_log: store.is_immutable(), has_pulled_before, ..Self::default() };
         if let Some(table) = store.as_table() {
             increments.compare(table, streams, pulled)?;
         } else if increments.is_of_log {
@@ -96,20 +101,23 @@ impl Increments {
         let has_no_hole = lines.rows.checked_sub(1) == Some(lines.last);
         let rows = self.now.get(name).or((self.is_of_log && has_no_hole).then_some(lines));
         if let Some((rows, stream)) = rows.zip(StoredStream::open(place).ok().flatten()) {
-            let last = LastPull { sink: self.sink.clone(), rows: rows.clone(), bytes: stream.bytes() };
+            let last = LastPull { sink: self.sink.clone(), rows: rows.clone(), files: stamps_of(&stream) };
             let _ = serde_json::to_vec(&last).map(|json| fs::write(place.join(PULLED), json));
         }
     }
 }
 
 /// The rows that the last pull from this sink brought of each stream, where the directory still has just those.
-fn pulled_before(sink: &str, streams: Streams<'_>, directory: &Path) -> BTreeMap<String, Fingerprint> {
+fn pulled_before(sink: &str, streams: Streams<'_>, present: Vec<StoredStream>) -> BTreeMap<String, Fingerprint> {
     let last_pull = |stream: StoredStream| {
         let last: LastPull = serde_json::from_slice(&fs::read(stream.directory.join(PULLED)).ok()?).ok()?;
-        (last.sink == sink && last.bytes == stream.bytes()).then_some((stream.name, last.rows))
+        (last.sink == sink && last.files == stamps_of(&stream)).then_some((stream.name, last.rows))
     };
     let is_wanted =
         |stream: &StoredStream| streams.include(&stream.name) && is_stream_name(&stream.name) && !stream.is_upkeep();
-    let all = Snapshot::open(directory).into_iter().flat_map(|snapshot| snapshot.streams);
-    all.filter(is_wanted).filter_map(last_pull).collect()
+    present.into_iter().filter(is_wanted).filter_map(last_pull).collect()
+}
+
+fn stamps_of(stream: &StoredStream) -> Vec<Option<Stamp>> {
+    stream.segments.iter().map(|segment| segment.path.metadata().ok().as_ref().map(Stamp::of)).collect()
 }

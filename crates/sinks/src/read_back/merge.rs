@@ -62,6 +62,9 @@ pub(super) fn replace_stream(
     let (mut gone, mut blanked) = (0, 0);
     let mut lines = Fingerprint::default();
     sorter.drain(name, permit, |entry| {
+        if entry.versions.len() > 1 {
+            pulled.note(format!("stream {name}, entry {}: it has several versions; all were kept", entry.seq));
+        }
         lines.rows += 1;
         lines.last = entry.seq;
         match (entry.is_in_sink, entry.seq < permit.pruned()) {

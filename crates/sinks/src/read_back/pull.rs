@@ -29,9 +29,7 @@ use crate::{
     Destination, at,
     condition::Condition,
     create_private_directory, local,
-    store::{
-        Selection, Store, StoredRow, Streams, contradicting_column, keep_largest, read_checkpoints, upkeep_streams,
-    },
+    store::{Selection, Store, StoredRow, Streams, contradiction, keep_largest, read_checkpoints, upkeep_streams},
 };
 
 /// Pulls whole streams, because only those verify, and with them every erasure, prune and hold.
@@ -48,13 +46,15 @@ pub fn pull_trusting(source: &Destination, selection: &Selection, directory: &Pa
         let mut store = source.open()?;
         let names = chosen(store.as_mut(), selection)?;
         let streams = names.as_deref().map_or(Streams::All, Streams::Named);
-        if names.iter().flatten().any(|name| !Streams::Upkeep.include(name) && !has_original(directory, name)) {
-            create_private_directory(directory)?;
-            let Selection { session, since, until, .. } = selection.clone();
-            partial::mark(directory, PartialPull { sink: source.id(), session, since, until }).map_err(local)?;
-        }
         let increments = Increments::find(store.as_ref(), source.id(), streams, directory)?;
-        let pulled = pull_from(store.as_mut(), streams, directory, Some(trust), &increments)?;
+        let mark = |names: &[String]| {
+            let (Selection { session, since, until, .. }, follows_whole) =
+                (selection.clone(), increments.has_pulled_before);
+            let pull = PartialPull { sink: source.id(), session, since, until, follows_whole };
+            let brings_any = names.iter().any(|name| !has_original(directory, name));
+            if brings_any { partial::mark(directory, pull).map_err(local) } else { Ok(()) }
+        };
+        let pulled = pull_from(store.as_mut(), streams, directory, Some(trust), &increments, &mark)?;
         if names.is_none() {
             partial::unmark(directory, &source.id()).map_err(local)?;
         }
@@ -64,12 +64,14 @@ pub fn pull_trusting(source: &Destination, selection: &Selection, directory: &Pa
 }
 
 /// Without `trust`, the directory gets just what the sink has, also content that should have been erased.
+/// `before_writing` is given the names of the writers' streams, once they are fetched.
 pub(super) fn pull_from(
     store: &mut dyn Store,
     streams: Streams<'_>,
     directory: &Path,
     trust: Option<&Trust>,
     increments: &Increments,
+    before_writing: &dyn Fn(&[String]) -> Result<(), Failure>,
 ) -> Result<Pulled, Failure> {
     // Checkpoints are read first, so that they cover no row that arrives later.
     let mut newest = BTreeMap::<String, SignedCheckpoint>::new();
@@ -87,11 +89,8 @@ pub(super) fn pull_from(
         if Streams::Upkeep.include(&row.stream) {
             *upkeep_is_needed.entry(row.stream.clone()).or_default() |= !is_for_the_sink_alone(&row, directory);
         }
-        if let Some(column) = contradicting_column(&row) {
-            pulled.note(format!(
-                "stream {}, entry {}: the column `{column}` does not match the line",
-                row.stream, row.seq
-            ));
+        if let Some(detail) = contradiction(&row) {
+            pulled.note(format!("stream {}, entry {}: {detail}", row.stream, row.seq));
         }
         sorter.add_row(row).map_err(at(directory))
     };
@@ -106,6 +105,7 @@ pub(super) fn pull_from(
     let (mut upkeep, others): (Vec<_>, Vec<_>) = names.into_iter().partition(|name| Streams::Upkeep.include(name));
     upkeep.retain(|name| upkeep_is_needed.get(name) != Some(&false));
     pulled.picked_nothing = others.is_empty() && (upkeep.is_empty() || matches!(streams, Streams::Named(_)));
+    before_writing(&others)?;
     let mut merge = |names: &[String], erased: &Erased, pulled: &mut Pulled| {
         for name in names {
             let place = directory.join(name);

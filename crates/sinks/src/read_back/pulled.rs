@@ -8,7 +8,7 @@ const MAX_PROBLEMS: usize = 100;
 pub struct Pulled {
     pub streams: u64,
     pub entries: u64,
-    /// How many rows the sink sent. A table sends none again that an earlier pull brought.
+    /// How many rows the sink sent. A table or a log sends none again that an earlier pull brought.
     pub fetched: u64,
     /// The bytes that BigQuery billed.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -26,7 +26,7 @@ pub struct Pulled {
     pub pruned_since: u64,
     /// Streams that were left as they are, because the sink has pruned what would join them to their later entries.
     pub cannot_continue: Vec<String>,
-    /// What is wrong in the sink, and will not show in the directory. At most a hundred are listed.
+    /// What is wrong in the sink, or differs from an earlier pull. At most a hundred are listed.
     pub problems: Vec<String>,
 }
 

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     Destination,
     database::Database,
-    store::{StoredRow, Streams, contradicting_column},
+    store::{StoredRow, Streams, contradiction},
 };
 
 pub struct Verified {
@@ -64,7 +64,7 @@ pub fn verify_sink(
 
 /// The upkeep streams whole, and of every other stream its checkpoint.
 fn outline(database: &mut dyn Database, upkeep: &[String]) -> Result<Snapshot, Failure> {
-    let mut snapshot = whole_of(database, Streams::Named(upkeep))?;
+    let mut snapshot = whole_of(database, Streams::Named(upkeep), &mut |_| {})?;
     let mut others = newest_checkpoints(database, Streams::All)?;
     others.retain(|name, _| snapshot.stream(name).is_none());
     let bare = |(name, checkpoint)| StoredStream::fetched(name, Some(checkpoint), Vec::new(), Timestamp::now());
@@ -98,8 +98,8 @@ fn verify_rows(
         if !last.as_ref().is_some_and(is_repeated) {
             verifier.push(Examined::line(&row.stream, &row.line), || format!("the row with seq {}", row.seq));
         }
-        if let Some(column) = contradicting_column(&row).filter(|_| verifier.faults() == faults) {
-            verifier.note_altered(row.seq, format!("the column `{column}` does not match the line"));
+        if let Some(detail) = contradiction(&row).filter(|_| verifier.faults() == faults) {
+            verifier.note_altered(row.seq, detail);
         }
         last = Some(row);
         Ok(())

@@ -36,7 +36,7 @@ impl Lines {
         Self { path: path.into(), last_write: None }
     }
 
-    fn checkpoints_path(&self) -> PathBuf {
+    pub(crate) fn checkpoints_path(&self) -> PathBuf {
         self.path.with_added_extension("checkpoints")
     }
 

@@ -32,8 +32,6 @@ const IS_PLAIN: &str = r#"COALESCE(e.confirmation_id IS NULL AND e.resolution IS
 /// An attempt's id, and everything that it may be unique within.
 const ATTEMPT: &str = "e.stream, e.attempt_id, e.invocation_id, e.step, e.session_id, e.user_id";
 const SESSION: &str = "COALESCE(e.session_id, e.invocation_id)";
-const NAMES_ITS_SESSION: &str =
-    "e.kind IN ('decision', 'proposal', 'out_of_view', 'link') AND COALESCE(e.decision, '') <> 'confirmation_resolved'";
 
 fn stored_row(row: TextRow) -> StoredRow {
     let mut cells = row.into_iter().map(Option::unwrap_or_default);
@@ -211,31 +209,53 @@ impl<T: Sql> Table for T {
         &self,
         condition: &Condition,
         live: &Condition,
-        limit: Option<usize>,
+        newest: Option<usize>,
     ) -> Result<(Vec<String>, u64), Failure> {
-        let (table, text) = (self.table(""), T::DIALECT.text);
-        let rows = |with: &mut Parameters<'_>| {
-            let rows = format!("FROM {table} e WHERE {SESSION} IS NOT NULL AND {}", with.sql_of(live));
-            match with.sql_of(condition).as_str() {
-                "TRUE" => rows,
-                matches => format!("{rows} AND {SESSION} IN (SELECT {SESSION} FROM {table} e WHERE {matches})"),
-            }
+        let table = self.table("");
+        let query = |with: &mut Parameters<'_>| {
+            let matches = with.sql_of(condition);
+            let has_match = match matches.as_str() {
+                "TRUE" => "TRUE".into(),
+                _ => format!("{SESSION} IN (SELECT {SESSION} FROM {table} e WHERE {matches})"),
+            };
+            // A session ended no earlier than its last match, and no later than the last row with its id.
+            let is_new_enough = newest.map_or("TRUE".into(), |count| {
+                let last_wanted =
+                    format!("SELECT matched FROM ids ORDER BY 1 DESC LIMIT 1 OFFSET {}", count.saturating_sub(1));
+                format!("ended >= COALESCE(({last_wanted}), ended)")
+            });
+            include_str!("sessions.sql")
+                .replace("{table}", &table)
+                .replace("{text}", T::DIALECT.text)
+                .replace("{session}", SESSION)
+                .replace("{live}", &with.sql_of(live))
+                .replace("{matches}", &matches)
+                .replace("{has_match}", &has_match)
+                .replace("{is_new_enough}", &is_new_enough)
         };
-        let in_session =
-            format!("(e.session_id IS NOT NULL AND e.kind NOT IN ('hold', 'release') OR {NAMES_ITS_SESSION})");
-        let end = limit.map(|limit| format!("ORDER BY MAX(s.ended) DESC LIMIT {limit}")).unwrap_or_default();
-        let mut rows = all_rows(self, |with| {
-            let of_each_owner = format!(
-                "SELECT {SESSION} AS id, MAX(e.timestamp) AS ended, \
-                 MAX(CASE WHEN {NAMES_ITS_SESSION} THEN 1 ELSE 0 END) AS is_named \
-                 {} AND {in_session} GROUP BY 1, e.user_id, e.app",
-                rows(with)
-            );
-            let total = format!("CAST(SUM(SUM(s.is_named)) OVER () AS {text}) AS total_text");
-            format!("SELECT s.id, {total} FROM ({of_each_owner}) s GROUP BY s.id {end}")
-        })?;
-        let total = if limit == Some(rows.len()) { number(rows.first_mut().and_then(Vec::pop)) } else { 0 };
+        let mut rows = all_rows(self, query)?;
+        let total = number(rows.first_mut().and_then(Vec::pop));
         Ok((rows.into_iter().map(first).collect(), total))
+    }
+
+    fn short_streams(&self, since: Option<Timestamp>) -> Result<Vec<String>, Failure> {
+        let (entries, checkpoints) = (self.table(""), self.table(CHECKPOINTS));
+        let query = |with: &mut Parameters<'_>| {
+            let is_earlier = since.map_or("FALSE".into(), |since| {
+                format!("sent_at < CAST({} AS {})", with.add(&since.to_string()), T::DIALECT.time)
+            });
+            let signed = format!(
+                "SELECT stream AS name, MAX(CASE WHEN {is_earlier} THEN size ELSE 0 END) AS earlier, MAX(size) AS size \
+                 FROM {checkpoints} GROUP BY stream"
+            );
+            format!(
+                "SELECT c.name FROM ({signed}) c \
+                 LEFT JOIN {entries} e ON e.stream = c.name AND e.seq >= c.earlier AND e.seq < c.size \
+                 WHERE c.size > c.earlier GROUP BY c.name, c.earlier, c.size \
+                 HAVING COUNT(DISTINCT e.seq) < c.size - c.earlier"
+            )
+        };
+        Ok(all_rows(self, query)?.into_iter().map(first).collect())
     }
 
     fn values_starting(&self, column: &str, start: &str, limit: usize) -> Result<Vec<String>, Failure> {
