@@ -222,6 +222,12 @@ def test_a_hold_on_a_user_keeps_the_whole_of_a_call_that_names_them_once(ledger,
     assert [entry["session_id"] for entry in ledger.entries() if "session_id" in entry] == ["s1"] * 4
 
 
+def test_a_hold_on_an_id_that_several_users_share_is_shown_as_none_of_theirs(namesakes):
+    command("hold", "--session", "s1", "--reason", "case 41")
+    (hold,) = [step for step in Reader().timeline("s1").steps if step.events[0].entry["kind"] == "hold"]
+    assert hold.user_id is None
+
+
 def test_erasing_one_of_several_sessions_does_not_offer_the_others(namesakes):
     assert "--value" not in command("erase", "--session", "s1", "--user", "bob", "--yes").stdout
 

@@ -3,7 +3,7 @@
 use std::{
     ops::ControlFlow,
     sync::{
-        Mutex,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering},
     },
 };
@@ -33,7 +33,7 @@ pub struct Reader<'a> {
     /// The position of each segment, by its address.
     positions: Map<usize, u32>,
     /// Content that this covers is blanked as it is read, so no answer can show it.
-    pub(crate) erased: Erased,
+    pub(crate) erased: Arc<Erased>,
     pub(crate) grounds: Grounds,
     pub(crate) index: Option<&'a Index>,
     /// For each segment, whether it is known to have an erased line.
@@ -140,13 +140,21 @@ impl<'a> Row<'a> {
 impl<'a> Reader<'a> {
     /// `trust` says whose erasures to honour, beside those that a stream's own key signed.
     pub fn new(snapshot: &'a Snapshot, trust: &Trust) -> Result<Self> {
+        Ok(Self::honouring(snapshot, Erased::read(snapshot, trust)?.into()))
+    }
+
+    /// A reader of fewer blocks of the same segments. Places mean the same in both.
+    pub(crate) fn of_part<'b>(&'b self, part: &'b Snapshot) -> Reader<'b> {
+        Reader::honouring(part, self.erased.clone()).with_progress(self.progress)
+    }
+
+    fn honouring(snapshot: &'a Snapshot, erased: Arc<Erased>) -> Self {
         let segments = snapshot.streams.iter().zip(0..).flat_map(|(s, at)| s.segments.iter().map(move |one| (at, one)));
         let (damage, last_opened, spare_lists) = Default::default();
-        let erased = Erased::read(snapshot, trust)?;
         let segments: Vec<_> = segments.collect();
         let has_erased_lines = segments.iter().map(|_| AtomicBool::new(false)).collect();
         let positions = segments.iter().map(|(_, segment)| address(segment)).zip(0..).collect();
-        Ok(Self {
+        Self {
             snapshot,
             segments,
             positions,
@@ -158,7 +166,7 @@ impl<'a> Reader<'a> {
             damage,
             last_opened,
             spare_lists,
-        })
+        }
     }
 
     /// Without them, every answer says that it is not verified.

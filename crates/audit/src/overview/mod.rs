@@ -19,11 +19,11 @@ pub(crate) use summed::Summed;
 use summed::SummedLists;
 
 use crate::{
-    Filter, Reader,
+    Filter, Period, Reader,
     describe::{counted, unsearched},
     examiner::{Examiner, Listener},
     gaps,
-    index::Part,
+    index::{Index, Part},
     reader::{GO_ON, Row, Unreadable},
 };
 
@@ -177,9 +177,13 @@ impl Reader<'_> {
         let (sessions, activity) = (Sessions::new(), Activity::default());
         let mut listener = Corrections { reader: self, filter, sessions, activity, unattached: 0 };
         let mut examiner = Examiner::new(self, None);
-        if filter.is_empty() && self.index.is_some() {
-            self.add_indexed_sums(&mut listener)?;
-            self.each_eventful(&filter.period.range(), |entry| examiner.push(entry, &mut listener))?;
+        if let Some(index) = self.index {
+            self.add_indexed_sums(index, &mut listener)?;
+            if !filter.is_empty() {
+                overview.unsearched =
+                    self.of_part(&index.matching(self.snapshot, filter)).add_matches(&mut listener)?;
+            }
+            self.each_eventful(&Period::default().range(), |entry| examiner.push(entry, &mut listener))?;
         } else {
             let add_row = |block: &mut Block, row: &Row<'_>| block.add(row, filter, self.erased.has_erasures());
             self.scan(filter.needle().as_ref(), add_row, |block| {
@@ -223,31 +227,49 @@ impl Reader<'_> {
         Ok(overview)
     }
 
-    /// For a list of all sessions. A segment that the index lacks is read.
-    fn add_indexed_sums(&self, listener: &mut Corrections<'_>) -> Result<()> {
-        let (has_erasures, filter) = (self.erased.has_erasures(), listener.filter);
+    /// A segment that the index lacks is read. Where there is a filter, none of these entries counts as matching it.
+    fn add_indexed_sums(&self, index: &Index, listener: &mut Corrections<'_>) -> Result<()> {
+        let (has_erasures, filter, all) = (self.erased.has_erasures(), listener.filter, Filter::default());
+        let mut add = |(sums, invocations): (SummedLists, Invocations)| {
+            listener.add_sums((if filter.is_empty() { sums } else { sums.without_matches() }, invocations))
+        };
         for (position, segment) in (0..).zip(self.segments()) {
-            let stored = self.index.and_then(|index| {
-                let invocations = if has_erasures { index.part(segment, Part::Invocations)? } else { Vec::new() };
-                Some((index.part::<SummedLists>(segment, Part::Sessions)?, invocations))
-            });
-            if let Some(mut stored) = stored {
+            let invocations = if has_erasures { index.part(segment, Part::Invocations) } else { Some(Vec::new()) };
+            if let Some(mut stored) = index.part::<SummedLists>(segment, Part::Sessions).zip(invocations) {
                 stored.0.tallies.relocate(position);
-                listener.add_sums(stored)?;
+                add(stored)?;
                 continue;
             }
-            let add_row = |block: &mut Block, row: &Row<'_>| block.add(row, filter, has_erasures);
+            let add_row = |block: &mut Block, row: &Row<'_>| block.add(row, &all, has_erasures);
             self.scan_segments(
                 |other| other == position,
                 None,
                 add_row,
                 |block| {
                     self.recycle(block.entries);
-                    listener.add_sums(block.summed.into_lists()).and(GO_ON)
+                    add(block.summed.into_lists()).and(GO_ON)
                 },
             )?;
         }
         Ok(())
+    }
+
+    /// Says which sessions match, whose sums are there already. It returns how many erased entries it could not look into.
+    fn add_matches(&self, listener: &mut Corrections<'_>) -> Result<u64> {
+        let filter = listener.filter;
+        let add_row = |block: &mut Block, row: &Row<'_>| {
+            block.unsearched += u64::from(filter.cannot_search(row));
+            if let Some(entry) = filter.select(row, |view| row.summary_of(view))? {
+                block.summed.add_match(&entry?, row.stream);
+            }
+            Ok(())
+        };
+        let mut unsearched = 0;
+        self.scan(filter.needle().as_ref(), add_row, |block| {
+            unsearched += block.unsearched;
+            listener.add_sums(block.summed.into_lists()).and(GO_ON)
+        })?;
+        Ok(unsearched)
     }
 
     fn session(&self, tally: &Tally) -> Result<Option<Session>> {

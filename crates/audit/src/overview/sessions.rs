@@ -137,6 +137,11 @@ pub(super) struct TallyLists {
 pub(super) type Invocations = Vec<(InvocationId, (Naming, Session))>;
 
 impl TallyLists {
+    pub(super) fn clear_matches(&mut self) {
+        self.by_session.iter_mut().for_each(|(_, tally)| tally.matches = false);
+        self.by_invocation.iter_mut().for_each(|(_, tally)| tally.matches = false);
+    }
+
     /// For tallies that the index kept of the segment that now has this position.
     pub(super) fn relocate(&mut self, segment: u32) {
         let labels = self.by_session.iter_mut().filter_map(|(_, tally)| tally.label.as_mut());

@@ -5,7 +5,7 @@ use decision_ledger_calls::EntrySummary;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    counts::Activity,
+    counts::{Activity, Counts},
     sessions::{Invocations, Tallies, Tally, TallyLists},
 };
 
@@ -25,22 +25,40 @@ pub(crate) struct SummedLists {
     pub(super) unattached: u64,
 }
 
+impl SummedLists {
+    pub(super) fn without_matches(mut self) -> Self {
+        self.tallies.clear_matches();
+        Self { tallies: self.tallies, activity: Activity::default(), unattached: 0 }
+    }
+}
+
 impl Summed {
     /// `matches` is whether the filter accepts the entry.
     #[inline]
     pub(crate) fn add(&mut self, entry: &EntrySummary, stream: &StoredStream, matches: bool, may_have_erasures: bool) {
         let tally = Tally::of(entry, matches);
-        if matches && tally.counts.total() > 0 {
-            self.activity.at(entry.time).add(tally.counts);
-        }
-        let is_unattached = entry.decision.is_some() && entry.session().is_none() && !entry.is_erased;
-        self.unattached += u64::from(matches && is_unattached);
-        // A hold names a session, and is no part of it.
-        if !stream.is_upkeep() {
-            self.tallies.add(entry, &tally);
-        }
+        self.add_tally(entry, stream, &tally);
         if may_have_erasures {
             self.tallies.note_invocation(entry, &tally);
+        }
+    }
+
+    /// For an entry that matches, and was added elsewhere as one that does not.
+    pub(crate) fn add_match(&mut self, entry: &EntrySummary, stream: &StoredStream) {
+        self.add_tally(entry, stream, &Tally { label: Tally::of(entry, true).label, matches: true, ..Tally::NOTHING });
+    }
+
+    #[inline]
+    fn add_tally(&mut self, entry: &EntrySummary, stream: &StoredStream, tally: &Tally) {
+        let counts = Counts::of(entry);
+        if tally.matches && counts.total() > 0 {
+            self.activity.at(entry.time).add(counts);
+        }
+        let is_unattached = entry.decision.is_some() && entry.session().is_none() && !entry.is_erased;
+        self.unattached += u64::from(tally.matches && is_unattached);
+        // A hold names a session, and is no part of it.
+        if !stream.is_upkeep() {
+            self.tallies.add(entry, tally);
         }
     }
 
