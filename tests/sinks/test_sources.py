@@ -17,7 +17,7 @@ import pytest
 from agent_decision_ledger import Ledger, Reader
 from support.answers import findings, labelled, objects, steps
 from support.corpus import HISTORIES, RETRIES, write
-from support.doors import answers
+from support.doors import answers, pages
 from support.histories import Call, damage
 from support.ledgers import command, entries, holds
 from support.sinks.gate import eventually
@@ -78,6 +78,24 @@ def test_every_door_of_a_table_agrees(start, directory):
     write(histories, directory)
     url = shipped(directory, start("postgres").url)
     assert answers(url, shown=2) == {(name, None): answer for name, (_, answer) in histories.items()}
+
+
+def test_the_viewer_counts_all_findings_of_a_table_only_while_it_is_small(start, directory):
+    service = start("postgres")
+    with Ledger([service.url, directory]) as ledger:
+        Call(ledger).ask().answer("rejected").run()
+        Call(ledger, session_id="other").refuse()
+
+    def figures(source):
+        with pages(source) as page:
+            return dict(map(reversed, re.findall(r"<b>([\d,]+)</b><span>(\w+)", page("/"))))
+
+    small = {"sessions": "2", "call": "1", "refusal": "1", "approval": "1", "finding": "1"}
+    assert figures(service.url) == figures(directory) == small
+    columns = "stream, seq, timestamp, decision"
+    rows = "SELECT 'old', n, '2020-01-01', 'tool_refused' FROM generate_series(0, 50000) n"
+    service.execute(f"INSERT INTO decision_ledger ({columns}) {rows}")
+    assert figures(service.url) == {"sessions": "2", "call": "1", "refusals": "50,002", "approval": "1"}
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 use decision_ledger::{
     Verification,
     format::{
-        Timestamp, UPKEEP_SUFFIX, for_terminal,
+        Decision, Timestamp, UPKEEP_SUFFIX, for_terminal,
         verify::{Cause, Problem},
     },
 };
@@ -39,8 +39,10 @@ pub struct Counted {
     pub sessions: Option<u64>,
     /// Erased entries that belong to no session that is left.
     pub unplaced: Option<u64>,
-    /// The matching `tool_call` entries of each minute, by a time within it.
-    pub calls: Option<Vec<(i64, u64)>>,
+    /// How often a decision was made in each minute, by a time within it, for the decisions that were left there.
+    pub decisions: Vec<(i64, Decision, u64)>,
+    /// Whether the entries that make the findings of the sessions that are not listed were left there.
+    pub lacks_findings: bool,
     /// The matching entries by the values of the fields that they are counted by, where none of them was fetched.
     pub groups: Option<Vec<(Vec<Option<String>>, u64)>>,
 }

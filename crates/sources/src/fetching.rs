@@ -22,6 +22,8 @@ use crate::{
 
 /// So many ids that start alike are enough to say that there are several.
 const MAX_CANDIDATES: usize = 3;
+/// In a table with more decisions, an overview would wait too long for the number of all findings.
+const MAX_JUDGED_UNASKED: u64 = 50_000;
 
 pub(crate) struct Fetcher<'a> {
     rows: Rows<'a>,
@@ -155,9 +157,20 @@ impl<'a> Fetcher<'a> {
             return self.related.fetch_rest(&mut self.rows);
         }
         self.want_sessions(query, Some(query.skip.saturating_add(query.limit)))?;
-        let minutes = self.rows.0.count(&decided(&[Decision::ToolCall]), &[Grouping::Time(60)])?;
-        let calls = minutes.into_iter().filter_map(|(time, count)| Some((time[0].as_ref()?.parse().ok()?, count)));
-        self.counted.calls = Some(calls.collect());
+        let groupings = [Grouping::Time(60), Grouping::Column("decision")];
+        let groups = self.rows.0.count(&decided(Decision::ALL), &groupings)?;
+        let typed = |(values, count): (Vec<Option<String>>, u64)| {
+            let decision = Decision::ALL.iter().find(|decision| Some(decision.as_str()) == values[1].as_deref())?;
+            Some((values[0].as_ref()?.parse().ok()?, *decision, count))
+        };
+        self.counted.decisions = groups.into_iter().filter_map(typed).collect();
+        self.counted.lacks_findings =
+            self.counted.decisions.iter().map(|(.., count)| count).sum::<u64>() > MAX_JUDGED_UNASKED;
+        if self.counted.lacks_findings {
+            return self.related.fetch_rest(&mut self.rows);
+        }
+        // The other decisions are all fetched, and the reader counts them better.
+        self.counted.decisions.retain(|(_, decision, _)| *decision == Decision::ToolCall);
         self.findings(Period::default())
     }
 

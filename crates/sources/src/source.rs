@@ -160,6 +160,8 @@ impl Source {
         let snapshot = match &self.kind {
             Kind::Directory(directory) => {
                 let snapshot = self.open(directory)?.for_answers();
+                // A pull may have begun since the mark was looked for.
+                grounds.partial = grounds.partial.or_else(|| self.partial());
                 grounds.copied_at = snapshot.streams.iter().filter_map(|stream| stream.copied_at).min();
                 index = if reading.afresh { None } else { Index::open(&snapshot) };
                 grounds.verification = match &mut index {

@@ -28,6 +28,15 @@ impl Counts {
         }
     }
 
+    fn counter_of(&mut self, decision: Decision) -> Option<&mut u64> {
+        match decision {
+            Decision::ToolCall => Some(&mut self.calls),
+            Decision::ToolRefused | Decision::ContentRefused => Some(&mut self.refusals),
+            Decision::ConfirmationRequired => Some(&mut self.requests),
+            _ => None,
+        }
+    }
+
     pub(crate) fn add(&mut self, other: Self) {
         self.calls += other.calls;
         self.refusals += other.refusals;
@@ -47,6 +56,16 @@ impl Activity {
     /// `time` is in microseconds since 1970.
     pub(super) fn at(&mut self, time: i64) -> &mut Counts {
         self.0.entry(time / MINUTE).or_default()
+    }
+
+    /// Puts a database's counts of these decisions in the place of those of the few entries that were fetched.
+    pub(super) fn replace(&mut self, counted: &[(i64, Decision, u64)]) {
+        for (time, decision, _) in counted {
+            self.at(*time).counter_of(*decision).into_iter().for_each(|counter| *counter = 0);
+        }
+        for (time, decision, count) in counted {
+            self.at(*time).counter_of(*decision).into_iter().for_each(|counter| *counter += count);
+        }
     }
 
     pub(super) fn merge(&mut self, other: Self) {

@@ -59,9 +59,10 @@ pub struct Session {
 pub struct Overview {
     /// The newest first.
     pub sessions: Vec<Session>,
-    /// How many sessions there are to list, and their findings.
+    /// How many sessions there are to list.
     pub total: u64,
-    pub findings: u64,
+    /// Those of all these sessions. `None` where a table is too large to judge it whole unasked.
+    pub findings: Option<u64>,
     /// The counts of the matching entries.
     pub counts: Counts,
     /// Matching decisions that belong to no session and no invocation.
@@ -195,20 +196,18 @@ impl Reader<'_> {
             })?;
         }
         let counted = &self.grounds.counted;
-        for (time, calls) in counted.calls.iter().flatten() {
-            listener.activity.at(*time).calls = *calls;
-        }
+        listener.activity.replace(&counted.decisions);
         examiner.finish(&mut listener)?;
 
         overview.unattached = listener.unattached;
         // Those that were fetched are among those that a database counted.
         overview.unsearched = overview.unsearched.max(counted.unsearched);
         let wanted = query.skip.saturating_add(query.limit);
-        let mut newest = Vec::new();
+        let (mut newest, mut findings) = (Vec::new(), 0);
         let unplaced = listener.sessions.finish(|session| {
             if session.matches && (session.findings > 0 || !query.only_with_findings) {
                 overview.total += 1;
-                overview.findings += session.findings;
+                findings += session.findings;
                 newest.push(session);
             }
             if newest.len() > wanted.saturating_mul(2).max(1000) {
@@ -221,6 +220,7 @@ impl Reader<'_> {
         }
         overview.total = counted.sessions.unwrap_or_default().max(overview.total);
         overview.erased = counted.unplaced.unwrap_or(unplaced.erased);
+        overview.findings = (!counted.lacks_findings).then_some(findings);
         overview.findings_of_erased = unplaced.findings;
         overview.counts = listener.activity.sum();
         (overview.bar_seconds, overview.activity) = listener.activity.bars();

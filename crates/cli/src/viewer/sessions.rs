@@ -30,18 +30,22 @@ pub fn page(ledger: &Ledger, address: &Address) -> Result<Warned<Page>> {
     let query = Query { filter, only_with_findings, skip: (number - 1) * PAGE_SIZE, limit: PAGE_SIZE };
     let ((overview, integrity), warning) = ledger
         .read(Question::Overview(&query), address, |reader| Ok((reader.overview(&query)?, reader.integrity())))?;
+    let mut figures = vec![
+        (overview.total, "sessions", Tone::Plain),
+        (overview.counts.calls, "calls", Tone::Quiet),
+        (overview.counts.refusals, "refusals", Tone::Refused),
+        (overview.counts.requests, "approvals asked", Tone::Waiting),
+    ];
+    figures.extend(overview.findings.map(|count| (count, "findings", Tone::Alarm)));
     let body = html! {
         main {
             div.heading { h1 { "Sessions" } a.plain href="/verification" { (page::integrity(&integrity)) } }
             (filters(address, is_filtered))
             section.card {
-                (page::figures(&[
-                    (overview.total, "sessions", Tone::Plain),
-                    (overview.counts.calls, "calls", Tone::Quiet),
-                    (overview.counts.refusals, "refusals", Tone::Refused),
-                    (overview.counts.requests, "approvals asked", Tone::Waiting),
-                    (overview.findings, "findings", Tone::Alarm),
-                ]))
+                (page::figures(&figures))
+                @if overview.findings.is_none() {
+                    p.muted { "These are the database's counts. The table is large, so its findings are counted only " a href="/findings?since=1d" { "for a period" } "." }
+                }
                 (chart(&overview, address))
             }
             @if overview.sessions.is_empty() {
