@@ -277,7 +277,7 @@ pub(crate) fn after_string_of_length(json: &[u8], length: usize) -> Option<&[u8]
 /// What follows a whole number of fewer than [`LANES`] digits, if `json` begins with one and goes on beyond it.
 #[inline(always)]
 pub(crate) fn after_short_number(json: &[u8]) -> Option<&[u8]> {
-    let lanes = i8x16::from_array(json.first_chunk::<LANES>()?.map(u8::cast_signed));
+    let lanes = lanes_of(json.first_chunk()?);
     let others = lanes.simd_lt(i8x16::splat(b'0'.cast_signed())) | i8x16::splat(b'9'.cast_signed()).simd_lt(lanes);
     let digits = others.to_bitmask().trailing_zeros() as usize;
     ((1..LANES).contains(&digits) && json[digits] == b',').then(|| &json[digits..])
@@ -296,7 +296,7 @@ pub(crate) fn after_short_string(json: &[u8]) -> Option<&[u8]> {
 pub(crate) fn is_between<const N: usize>(bytes: &[u8; N], lowest: &[u8; N], highest: &[u8; N]) -> bool {
     let mut outside = i8x16::splat(0);
     for start in (0..N).step_by(LANES).map(|start| start.min(N - LANES)) {
-        let lanes = |bytes: &[u8; N]| i8x16::from_array(std::array::from_fn(|lane| bytes[start + lane].cast_signed()));
+        let lanes = |bytes: &[u8; N]| lanes_of(&bytes[start..].as_chunks().0[0]);
         outside |= lanes(bytes).simd_lt(lanes(lowest)) | lanes(highest).simd_lt(lanes(bytes));
     }
     outside.to_bitmask() == 0
@@ -306,7 +306,7 @@ pub(crate) fn is_between<const N: usize>(bytes: &[u8; N], lowest: &[u8; N], high
 #[inline(always)]
 fn specials(bytes: &[u8; LANES]) -> u32 {
     // The comparison is signed, so bytes beyond ASCII are below a space too.
-    let below_space = i8x16::from_array(bytes.map(u8::cast_signed)).simd_lt(i8x16::splat(0x20));
+    let below_space = lanes_of(bytes).simd_lt(i8x16::splat(0x20));
     (equal_to_any(bytes, b"\"\\") | below_space).to_bitmask()
 }
 
@@ -317,7 +317,12 @@ fn places_of(bytes: &[u8; 2 * LANES], wanted: &[u8]) -> u32 {
 }
 
 #[inline(always)]
+fn lanes_of(bytes: &[u8; LANES]) -> i8x16 {
+    wide::bytemuck::cast(*bytes)
+}
+
+#[inline(always)]
 fn equal_to_any(bytes: &[u8; LANES], wanted: &[u8]) -> i8x16 {
-    let lanes = i8x16::from_array(bytes.map(u8::cast_signed));
+    let lanes = lanes_of(bytes);
     wanted.iter().fold(i8x16::splat(0), |any, byte| any | lanes.simd_eq(i8x16::splat(byte.cast_signed())))
 }

@@ -168,7 +168,10 @@ impl Stretch<'_> {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             file => file?,
         };
-        buffer.resize(BLOCK_BYTES as usize + MAX_LINE_BYTES + 2 + CACHE_LINE, 0);
+        if buffer.is_empty() {
+            // Unlike `resize`, this touches no page that a short file does not need.
+            *buffer = vec![0; BLOCK_BYTES as usize + MAX_LINE_BYTES + 2 + CACHE_LINE];
+        }
         for start in (self.start..self.end).step_by(BLOCK_BYTES as usize) {
             let end = self.end.min(start + BLOCK_BYTES);
             // The byte before tells whether a line begins right at the start.
