@@ -44,14 +44,10 @@ def verifying(scratch: Path) -> Iterator[Ratio]:
 
 
 def in_duckdb(ledger: Path, query: str) -> dict[str, Contender]:
-    """As it is usually called, and told to read only the columns that the question needs."""
-    columns = ", columns={session_id: 'text', decision: 'text', tool: 'text', policy: 'struct(rule text)'}"
-
-    def contender(options: str) -> Contender:
-        text = query.format(source=f"read_ndjson('{ledger}/*/*.jsonl'{options})")
-        return lambda: seconds(lambda: duckdb.connect().execute(text).fetchall())
-
-    return {"DuckDB": contender(""), "DuckDB, four columns": contender(columns)}
+    """It is told to read only the columns that the question needs, which makes it several times faster."""
+    columns = "{session_id: 'text', decision: 'text', tool: 'text', policy: 'struct(rule text)'}"
+    text = query.format(source=f"read_ndjson('{ledger}/*/*.jsonl', columns={columns})")
+    return {"DuckDB, four columns": lambda: seconds(lambda: duckdb.connect().execute(text).fetchall())}
 
 
 def first_read(ledger: Path, session: str) -> Iterator[Ratio | Timing]:

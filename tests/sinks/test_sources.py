@@ -254,6 +254,9 @@ def test_a_directory_that_was_copied_while_a_call_ran_raises_no_alarm(directory,
         shutil.copytree(directory, tmp_path / "copy")
     assert [found[0] for found in findings(tmp_path / "copy")] == ["in_progress"]
     assert [found[0] for found in findings(directory)] == ["outcome_unknown"]
+    time.sleep(1)
+    later = Reader(tmp_path / "copy").findings(grace=datetime.timedelta(seconds=4))
+    assert [found.finding for found in later] == ["outcome_unknown"]
 
 
 def test_an_entry_that_a_log_gets_late_comes_with_the_next_pull(start, tmp_path):
@@ -312,6 +315,76 @@ def test_a_pull_that_did_not_end_leaves_a_partial_copy(start, directory, tmp_pat
     obstacle.unlink()
     command("pull", url, "--into", copy)
     assert command("check", "--ledger", copy).stderr == ""
+
+
+def old_and_new(url):
+    """One stream that a prune deletes, and one of which it blanks a part."""
+    for ages in ([40], [40, 0]):
+        with Ledger(url) as ledger:
+            for days in ages:
+                when = datetime.datetime.now(datetime.UTC) - datetime.timedelta(days)
+                Call(ledger, user_id=f"aged-{days}", timestamp=when).refuse()
+
+
+def users(source):
+    return [entry["user_id"] for entry in objects(source, "find", "--decision", "tool_refused") if "user_id" in entry]
+
+
+def test_a_copy_keeps_what_its_table_prunes_and_loses_what_that_erases(start, tmp_path):
+    url, archive = start("postgres").url, tmp_path / "archive"
+    old_and_new(url)
+    command("pull", url, "--into", archive)
+    command("prune", "--before", "30d", "--yes", "--ledger", url)
+    for copy, kept in [(archive, ["aged-40", "aged-40"]), (tmp_path / "later", [])] * 2:
+        command("pull", url, "--into", copy)
+        assert sorted(users(copy)) == ["aged-0", *kept]
+        command("verify", "--strict", "--ledger", copy)
+    command("erase", "--user", "aged-0", "--yes", "--ledger", url)
+    command("pull", url, "--into", archive)
+    assert not holds(archive, "aged-0")
+    command("prune", "--before", "30d", "--yes", "--ledger", archive)
+    assert not holds(archive, "aged-40")
+
+
+def test_what_was_pruned_in_a_copy_does_not_come_back(start, tmp_path):
+    url, copy = start("postgres").url, tmp_path / "copy"
+    old_and_new(url)
+    command("pull", url, "--into", copy)
+    command("prune", "--before", "30d", "--yes", "--ledger", copy)
+    command("pull", url, "--into", copy)
+    assert users(copy) == ["aged-0"] and not holds(copy, "aged-40")
+    command("verify", "--strict", "--ledger", copy)
+
+
+def test_a_pull_tells_a_sink_that_lost_a_stream_from_one_that_lags(start, directory, tmp_path):
+    ahead, behind, copy = start("postgres"), start("postgres"), tmp_path / "copy"
+    with Ledger(directory) as ledger:
+        Call(ledger).refuse()
+        ledger.flush()
+        shipped(directory, behind.url)
+        Call(ledger).refuse()
+    old_and_new(directory)
+    for url in (shipped(directory, ahead.url), behind.url, ahead.url, behind.url):
+        command("pull", url, "--into", copy)
+    assert Reader(copy).verify().entries == 5
+    stream = min(directory.glob("2*")).name
+    ahead.execute(";".join(f"DELETE FROM {ahead.table(end)} WHERE stream = '{stream}'" for end in ("", "_checkpoints")))
+    assert f"{stream}: the sink no longer has any of it" in command("pull", ahead.url, "--into", copy, status=1).stdout
+
+
+def test_a_first_pull_that_fails_leaves_no_directory_that_passes_for_whole(start, tmp_path):
+    service = start("logging")
+    service.flags.add("denied")
+    command("pull", service.url, "--into", tmp_path / "copy", status=2)
+    assert "unfinished pull" in command("check", "--ledger", tmp_path / "copy").stderr
+
+
+def test_a_log_whose_first_entries_have_expired_is_not_called_altered(start):
+    service = start("logging")
+    with Ledger(service.url) as ledger:
+        routine(ledger, 10)
+    service.records[:] = [record for record in service.records if record["jsonPayload"].get("seq") != 0]
+    assert "not verified, partial: the log lacks" in command("show", "plain-1", "--ledger", service.url).stdout
 
 
 def test_pulling_over_an_edited_copy_tells_of_it(start, tmp_path):

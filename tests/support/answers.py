@@ -27,9 +27,10 @@ def steps(source, id):
 
 
 def labelled(source, id):
-    """The timeline's state and its steps. An error or a warning is the state `refused`."""
+    """The timeline's state and its steps. An error, or a warning of damage, is the state `refused`."""
     with warnings.catch_warnings():
         warnings.simplefilter("error")
+        warnings.filterwarnings("ignore", "partial")
         try:
             timeline = Reader(source).timeline(id)
         except (ValueError, LedgerError, RuntimeWarning):

@@ -25,7 +25,19 @@ pub struct Grounds {
     pub copied_at: Option<Timestamp>,
     /// Whether the ledger was held against checkpoints kept elsewhere.
     pub is_held_against: bool,
+    pub absence: Absence,
     pub counted: Counted,
+}
+
+/// What else than tampering may be the cause where an entry is missing.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Absence {
+    #[default]
+    NothingElse,
+    /// A sink may have refused it, or lost it in a failover.
+    MayBeUndelivered,
+    /// Nobody can delete one entry of a log, and each goes when its time has come.
+    MayHaveExpired,
 }
 
 /// What a database counted, so that it need not be fetched. No proof covers these.
@@ -92,14 +104,18 @@ impl Integrity {
 impl Grounds {
     /// The first sign that anything was altered or removed.
     pub(crate) fn first_fault(&self) -> Option<String> {
-        let fault = self.faults().find(|problem| problem.cause != Cause::SignerNotTrusted)?;
+        let may_have_expired = |problem: &Problem| self.absence == Absence::MayHaveExpired && is_absence(problem);
+        let fault =
+            self.faults().find(|problem| problem.cause != Cause::SignerNotTrusted && !may_have_expired(problem))?;
         let entry = fault.seq.map(|seq| format!(", entry {seq}")).unwrap_or_default();
         let is_strangers_permit =
             |problem: &&Problem| problem.cause == Cause::SignerNotTrusted && problem.stream.ends_with(UPKEEP_SUFFIX);
         let hint = self.faults().find(is_strangers_permit).map(|permit| {
             format!(". An erasure or a prune was ignored, because {}; if that key is yours, trust it", permit.detail)
         });
-        let detail = fault.detail.clone() + hint.as_deref().unwrap_or_default();
+        let is_in_doubt = self.absence == Absence::MayBeUndelivered && is_absence(fault);
+        let undelivered = is_in_doubt.then_some(". If the sink refused or lost it, `ship` says so");
+        let detail = fault.detail.clone() + hint.as_deref().or(undelivered).unwrap_or_default();
         Some(format!("stream {}{entry}: {}", name(&fault.stream), for_terminal(&detail)))
     }
 
@@ -123,6 +139,10 @@ impl Grounds {
         let summary = self.verification.summary();
         if let Some(fault) = self.first_fault() {
             return (IntegrityState::Failed, fault);
+        }
+        if self.faults().any(is_absence) {
+            let why = "the log lacks entries that the proof needs; they may have expired, or be yet to arrive";
+            return (IntegrityState::NotVerified, why.into());
         }
         if has_changed {
             return (IntegrityState::NotVerified, "a file was changed while it was read, so ask again".into());
@@ -160,4 +180,8 @@ impl Grounds {
         let copy = self.copied_at.map(|time| format!("; a copy as of {}", moment(time))).unwrap_or_default();
         (state, format!("hashes, chain and signatures of {streams}{unsigned}{completeness}{copy}"))
     }
+}
+
+fn is_absence(problem: &Problem) -> bool {
+    matches!(problem.cause, Cause::Missing | Cause::CutShort)
 }

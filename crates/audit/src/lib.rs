@@ -30,7 +30,7 @@ pub use cell::{csv_cell, csv_row};
 pub use decision_ledger_calls::{FindingKind, State};
 pub use field::Field;
 pub use find::{Filter, Found, Group};
-pub use grounds::{Counted, Grounds, Integrity, IntegrityState, NOTHING_TO_VERIFY};
+pub use grounds::{Absence, Counted, Grounds, Integrity, IntegrityState, NOTHING_TO_VERIFY};
 pub use period::{Period, parse_end, parse_time};
 pub use progress::{Progress, Quiet};
 pub use reader::{Damage, Reader};

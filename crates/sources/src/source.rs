@@ -14,7 +14,7 @@ use decision_ledger::{
     parallel::lock,
     partial, verify, verify_bundle,
 };
-use decision_ledger_audit::{Grounds, Reader, index::Index};
+use decision_ledger_audit::{Absence, Grounds, Reader, index::Index};
 use decision_ledger_sinks::{Destination, Excerpt, Location, fetch_whole, verify_sink};
 
 use crate::{
@@ -209,6 +209,7 @@ impl Source {
         let month_ago = Timestamp::from_micros(Timestamp::now().micros() - LOGGING_MICROSECONDS);
         let since = (is_log && !wants_whole).then(|| question.period().since.unwrap_or(month_ago));
         grounds.is_excerpt = !wants_whole;
+        grounds.absence = if since.is_some() { Absence::MayHaveExpired } else { Absence::MayBeUndelivered };
         grounds.partial = since.map(|time| format!("what was logged since about {time}"));
         loop {
             let mut excerpt = Excerpt::open(sink, since)?;

@@ -49,6 +49,8 @@ pub struct StoredStream {
     pub omitted: Vec<Subtree>,
     /// When it was copied, from a sink or another directory, if it was. Nothing shows whether the writer of such a stream is running.
     pub copied_at: Option<Timestamp>,
+    /// Whether a pull made it.
+    pub is_pulled: bool,
 }
 
 impl Snapshot {
@@ -116,14 +118,24 @@ impl StoredStream {
             segments = list_segments(directory)?;
         }
         let name: String = directory.file_name().unwrap_or_default().to_string_lossy().into();
-        let copied_at = time_of_copy(directory, &name, &segments);
-        Ok(Some(Self { name, directory: directory.into(), checkpoint, segments, omitted: Vec::new(), copied_at }))
+        let pulled_at = fs::metadata(directory.join(PULLED)).ok().map(|mark| last_change(&mark));
+        let (copied_at, is_pulled) =
+            (pulled_at.or_else(|| time_of_copy(directory, &name, &segments)), pulled_at.is_some());
+        Ok(Some(Self {
+            name,
+            directory: directory.into(),
+            checkpoint,
+            segments,
+            omitted: Vec::new(),
+            copied_at,
+            is_pulled,
+        }))
     }
 
     /// A stream that came from a sink or a bundle.
     pub fn fetched(name: String, checkpoint: Option<SignedCheckpoint>, segments: Vec<Segment>, at: Timestamp) -> Self {
         let (directory, checkpoint) = (PathBuf::new(), checkpoint.map(Ok));
-        Self { name, directory, checkpoint, segments, omitted: Vec::new(), copied_at: Some(at) }
+        Self { name, directory, checkpoint, segments, omitted: Vec::new(), copied_at: Some(at), is_pulled: false }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -165,19 +177,19 @@ impl StoredStream {
     }
 }
 
-/// A pull leaves a mark. Any other copy shows in that its directory is younger than its name says.
+/// Unlike the time of modification, it cannot be set back.
+fn last_change(file: &Metadata) -> Timestamp {
+    Timestamp::from_micros(file.ctime().saturating_mul(1_000_000).saturating_add(file.ctime_nsec() / 1000))
+}
+
+/// A copy that no pull made shows in that its directory is younger than its name says.
 fn time_of_copy(directory: &Path, name: &str, segments: &[Segment]) -> Option<Timestamp> {
-    // Unlike the time of modification, that of the last change cannot be set back.
-    let changed = |file: Metadata| file.ctime().saturating_mul(1_000_000).saturating_add(file.ctime_nsec() / 1000);
-    if let Ok(mark) = fs::metadata(directory.join(PULLED)) {
-        return Some(Timestamp::from_micros(changed(mark)));
-    }
     let made = fs::metadata(directory).ok()?.created().ok()?.duration_since(UNIX_EPOCH).ok()?.as_micros() as i64;
     if made <= start_of_stream(name)?.micros() + MICROSECONDS_TO_BEGIN {
         return None;
     }
     // A mirror may have been brought up to date since.
-    Some(Timestamp::from_micros(made.max(changed(fs::metadata(&segments.last()?.path).ok()?))))
+    Some(last_change(&fs::metadata(&segments.last()?.path).ok()?))
 }
 
 fn absent_as_none<T>(result: io::Result<T>) -> io::Result<Option<T>> {

@@ -3,14 +3,14 @@
 use std::{collections::HashMap, ops::ControlFlow};
 
 use super::{
-    Block, Snapshot, Trust,
+    Block, Snapshot, StoredStream, Trust,
     memory::Forgetful,
     scan,
     verify_streams::{Permitted, verify_streams},
 };
 use crate::{
     Result,
-    format::{Entry, Permits, PublicKey},
+    format::{Entry, ErasureReason, Permits, PublicKey},
 };
 
 #[derive(Default, PartialEq)]
@@ -47,7 +47,7 @@ impl Upkeep {
                 let key = report.untrusted_key.as_ref().and_then(|key| key.parse().ok()).map(Box::new);
                 let signer = if report.faults == 0 { Signer::Trusted } else { Signer::Stranger(key) };
                 let entries = entries.into_iter().filter(|entry| entry.seq < report.signed);
-                signed.extend(entries.map(|entry| (entry, signer.clone())));
+                signed.extend(entries.map(|entry| (as_it_binds(entry, stream), signer.clone())));
             }
             ControlFlow::Continue(())
         })?;
@@ -87,6 +87,17 @@ impl Upkeep {
         }
         binding
     }
+}
+
+/// A sink's retention period is its own. In a pulled copy it lets content be blank, and takes none away that is there.
+fn as_it_binds(mut entry: Entry, stream: &StoredStream) -> Entry {
+    if let Some(erasure) = &mut entry.erasure
+        && stream.is_pulled
+        && erasure.reason == ErasureReason::Retention
+    {
+        erasure.reason = ErasureReason::Withheld;
+    }
+    entry
 }
 
 fn stream_concerned(entry: &Entry) -> Option<&String> {

@@ -181,7 +181,7 @@ impl Shipper {
         let sink = &self.link.destination;
         if found.entries > 0 && found.unread.is_none() {
             log::warn!(
-                "{sink} had lost {} entries that it once took, as after a failover; it has them again",
+                "{sink} had lost {} of the entries that it once took, as after a failover; it has them again",
                 found.entries
             );
         }

@@ -1,32 +1,22 @@
 //! Lets a pull fetch only the rows that a table or a log has gained since the last.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{collections::BTreeMap, fs::File, path::Path};
 
 use decision_ledger::{
-    PULLED, Snapshot, Stamp, StoredStream,
+    PULLED, Snapshot, StoredStream,
     format::{Runs, line::is_stream_name},
 };
 use decision_ledger_services::Failure;
-use serde::{Deserialize, Serialize};
 
-use super::merge::is_pulled;
+use super::mark::{LastPull, Mark};
 use crate::{
     condition::{Condition, STREAMS_PER_STATEMENT},
     store::{Fingerprint, Store, Streams, Table},
 };
 
-/// What a stream's mark says of the pull that made it.
-#[derive(PartialEq, Serialize, Deserialize)]
-struct LastPull {
-    sink: String,
-    rows: Fingerprint,
-    /// If they are others now, the files may not be what was pulled.
-    files: Vec<Option<Stamp>>,
-}
-
 #[derive(Default)]
 pub(super) struct Increments {
-    sink: String,
+    pub(super) sink: String,
     /// Of all that a table has of each stream. It is taken first, so a row that changes meanwhile is fetched next time.
     now: BTreeMap<String, Fingerprint>,
     is_of_log: bool,
@@ -45,7 +35,7 @@ impl Increments {
         directory: &Path,
     ) -> Result<Self, Failure> {
         let present = Snapshot::open(directory).map(|snapshot| snapshot.streams).unwrap_or_default();
-        let has_pulled_before = present.iter().any(|stream| is_pulled(&stream.directory) && !stream.is_upkeep());
+        let has_pulled_before = present.iter().any(|stream| stream.is_pulled && !stream.is_upkeep());
         let pulled = pulled_before(&sink, streams, present);
         let mut increments = Self { sink, is_of_log: store.is_immutable(), has_pulled_before, ..Self::default() };
         if let Some(table) = store.as_table() {
@@ -101,8 +91,9 @@ impl Increments {
         let has_no_hole = lines.rows.checked_sub(1) == Some(lines.last);
         let rows = self.now.get(name).or((self.is_of_log && has_no_hole).then_some(lines));
         if let Some((rows, stream)) = rows.zip(StoredStream::open(place).ok().flatten()) {
-            let last = LastPull { sink: self.sink.clone(), rows: rows.clone(), files: stamps_of(&stream) };
-            let _ = serde_json::to_vec(&last).map(|json| fs::write(place.join(PULLED), json));
+            let mut mark = Mark::read(place);
+            mark.last = Some(LastPull::new(&self.sink, rows, &stream));
+            let _ = File::create(place.join(PULLED)).and_then(|file| mark.write(file));
         }
     }
 }
@@ -110,14 +101,10 @@ impl Increments {
 /// The rows that the last pull from this sink brought of each stream, where the directory still has just those.
 fn pulled_before(sink: &str, streams: Streams<'_>, present: Vec<StoredStream>) -> BTreeMap<String, Fingerprint> {
     let last_pull = |stream: StoredStream| {
-        let last: LastPull = serde_json::from_slice(&fs::read(stream.directory.join(PULLED)).ok()?).ok()?;
-        (last.sink == sink && last.files == stamps_of(&stream)).then_some((stream.name, last.rows))
+        let rows = Mark::read(&stream.directory).into_rows(sink, &stream)?;
+        Some((stream.name, rows))
     };
     let is_wanted =
         |stream: &StoredStream| streams.include(&stream.name) && is_stream_name(&stream.name) && !stream.is_upkeep();
     present.into_iter().filter(is_wanted).filter_map(last_pull).collect()
-}
-
-fn stamps_of(stream: &StoredStream) -> Vec<Option<Stamp>> {
-    stream.segments.iter().map(|segment| segment.path.metadata().ok().as_ref().map(Stamp::of)).collect()
 }

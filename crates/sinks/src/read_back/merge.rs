@@ -13,7 +13,7 @@ use decision_ledger::{
     scan,
 };
 
-use super::{pulled::Pulled, sorter::Sorter};
+use super::{mark::Mark, pulled::Pulled, sorter::Sorter};
 use crate::{
     store::{Fingerprint, Streams},
     temporary::Scratch,
@@ -21,19 +21,23 @@ use crate::{
 
 const SEGMENT_BYTES: usize = 64 << 20;
 
-pub(super) fn is_pulled(stream: &Path) -> bool {
-    stream.join(PULLED).exists()
+/// Where a stream's rows come from.
+pub(super) struct Origin<'a> {
+    /// Tells sinks apart. `None` for a temporary copy, which stands for the sink itself and so gets no mark.
+    pub(super) sink: Option<&'a str>,
+    /// What signed entries say may be blank or gone in the sink's copy of the stream.
+    pub(super) permit: &'a Permit,
+    /// The entries before it were not fetched again, because the sink has them as it had.
+    pub(super) first_fetched: u64,
 }
 
-/// `permit` is what signed entries say may be blank or gone in the sink's copy of the stream. The entries before
-/// `first_fetched` were not fetched again, because the sink has them as it had. If the stream now has just
-/// what the sink has, it returns how many entries those are, and the last `seq`.
+/// If the stream now has all that the sink has, and the sink has lost none of it, it returns how many entries the
+/// stream has, and the last `seq`.
 pub(super) fn replace_stream(
     place: &Path,
     sorter: &mut Sorter,
     mut checkpoint: Option<SignedCheckpoint>,
-    permit: &Permit,
-    first_fetched: u64,
+    Origin { sink, permit, first_fetched }: Origin<'_>,
     pulled: &mut Pulled,
 ) -> io::Result<Option<Fingerprint>> {
     let name = &*place.file_name().unwrap_or_default().to_string_lossy();
@@ -60,16 +64,22 @@ pub(super) fn replace_stream(
     let finish = |segment: BufWriter<File>| segment.into_inner()?.sync_data();
     let (mut segment, mut number, mut bytes) = (BufWriter::new(create("000001.jsonl")?), 1, 0);
     let (mut gone, mut blanked) = (0, 0);
-    let mut lines = Fingerprint::default();
+    let (mut lines, mut mark) = (Fingerprint::default(), Mark::read(place));
+    // Another sink may have given entries that this one is yet to get.
+    let once_given = first_fetched..sink.and_then(|sink| mark.end_of(sink)).unwrap_or(u64::MAX);
+    let mut end_in_sink = 0;
     sorter.drain(name, permit, |entry| {
         if entry.versions.len() > 1 {
             pulled.note(format!("stream {name}, entry {}: it has several versions; all were kept", entry.seq));
+        }
+        if entry.is_in_sink {
+            end_in_sink = entry.seq.saturating_add(1);
         }
         lines.rows += 1;
         lines.last = entry.seq;
         match (entry.is_in_sink, entry.seq < permit.pruned()) {
             (false, true) => pulled.pruned_since += 1,
-            (false, false) => gone += u64::from(entry.seq >= first_fetched),
+            (false, false) => gone += u64::from(once_given.contains(&entry.seq)),
             (true, _) => blanked += u64::from(entry.was_blanked_in_sink && !permit.allows_blank(entry.seq)),
         }
         for line in &entry.versions {
@@ -89,7 +99,11 @@ pub(super) fn replace_stream(
         let mut file = create("checkpoint")?;
         file.write_all(checkpoint.note().as_bytes()).and_then(|()| file.sync_data())?;
     }
-    create(PULLED)?;
+    if let Some(sink) = sink {
+        mark.last = None;
+        mark.note_end(sink, end_in_sink);
+        mark.write(create(PULLED)?)?;
+    }
     if gone > 0 {
         pulled.note(format!(
             "stream {name}: the sink no longer has {gone} of the entries pulled earlier; they were kept"

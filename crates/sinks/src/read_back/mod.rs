@@ -5,6 +5,7 @@ mod copy;
 mod excerpt;
 mod fetched;
 mod increments;
+mod mark;
 mod merge;
 mod proofs;
 mod pull;

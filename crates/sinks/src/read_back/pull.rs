@@ -7,7 +7,7 @@ use std::{
 };
 
 use decision_ledger::{
-    Block, Result, Snapshot, StoredStream, Trust,
+    Block, PULLED, Result, Snapshot, StoredStream, Trust,
     format::{
         ErasureReason, Runs, SignedCheckpoint,
         line::{Line, is_stream_name},
@@ -21,7 +21,8 @@ use decision_ledger_services::Failure;
 use super::{
     fetched::add_late_checkpoints,
     increments::Increments,
-    merge::{is_pulled, replace_stream},
+    mark::Mark,
+    merge::{Origin, replace_stream},
     pulled::Pulled,
     sorter::Sorter,
 };
@@ -47,14 +48,20 @@ pub fn pull_trusting(source: &Destination, selection: &Selection, directory: &Pa
         let names = chosen(store.as_mut(), selection)?;
         let streams = names.as_deref().map_or(Streams::All, Streams::Named);
         let increments = Increments::find(store.as_ref(), source.id(), streams, directory)?;
-        let mark = |names: &[String]| {
+        let mark = || {
             let (Selection { session, since, until, .. }, follows_whole) =
                 (selection.clone(), increments.has_pulled_before);
-            let pull = PartialPull { sink: source.id(), session, since, until, follows_whole };
-            let brings_any = names.iter().any(|name| !has_original(directory, name));
-            if brings_any { partial::mark(directory, pull).map_err(local) } else { Ok(()) }
+            partial::mark(directory, PartialPull { sink: source.id(), session, since, until, follows_whole })
+                .map_err(local)
         };
-        let pulled = pull_from(store.as_mut(), streams, directory, Some(trust), &increments, &mark)?;
+        create_private_directory(directory)?;
+        // A pull that fails early leaves a directory as it was, and an empty one must not pass for all that there is.
+        if Snapshot::open(directory).map_err(local)?.streams.is_empty() {
+            mark()?;
+        }
+        let mark_if_any =
+            |names: &[String]| if names.iter().all(|name| has_original(directory, name)) { Ok(()) } else { mark() };
+        let pulled = pull_from(store.as_mut(), streams, directory, Some(trust), &increments, &mark_if_any)?;
         if names.is_none() {
             partial::unmark(directory, &source.id()).map_err(local)?;
         }
@@ -81,8 +88,12 @@ pub(super) fn pull_from(
     let (mut sorter, mut pulled) = (Sorter::new_in(directory), Pulled::default());
     let mut with_content = BTreeMap::<String, Runs>::new();
     let mut upkeep_is_needed = BTreeMap::<String, bool>::new();
+    let pruned_here = own_prunes(directory, trust).map_err(local)?;
     let mut take = |row: StoredRow| {
         pulled.fetched += 1;
+        if row.seq < pruned_here.permit(&row.stream).pruned() {
+            return Ok(());
+        }
         if Line::split(&row.line).is_ok_and(|line| !line.is_erased()) {
             with_content.entry(row.stream.clone()).or_default().insert(row.seq);
         }
@@ -100,7 +111,8 @@ pub(super) fn pull_from(
     }
     add_late_checkpoints(store, &sorter, &mut newest)?;
 
-    let signed = newest.iter().filter(|(_, signed)| signed.checkpoint.size > 0).map(|(name, _)| name);
+    let signed = newest.iter().filter(|(name, signed)| signed.checkpoint.size > pruned_here.permit(name).pruned());
+    let signed = signed.map(|(name, _)| name);
     let names: BTreeSet<_> = sorter.streams.keys().chain(signed).chain(increments.unchanged.keys()).cloned().collect();
     let (mut upkeep, others): (Vec<_>, Vec<_>) = names.into_iter().partition(|name| Streams::Upkeep.include(name));
     upkeep.retain(|name| upkeep_is_needed.get(name) != Some(&false));
@@ -118,9 +130,9 @@ pub(super) fn pull_from(
                 pulled.entries += rows.rows;
                 increments.note(name, &place, rows);
             } else {
-                let (permit, start) = (erased.permit(name), increments.start_of(name));
-                let lines =
-                    replace_stream(&place, &mut sorter, checkpoint, permit, start, pulled).map_err(at(&place))?;
+                let (sink, first_fetched) = (trust.map(|_| increments.sink.as_str()), increments.start_of(name));
+                let origin = Origin { sink, permit: erased.permit(name), first_fetched };
+                let lines = replace_stream(&place, &mut sorter, checkpoint, origin, pulled).map_err(at(&place))?;
                 if let Some(lines) = lines.filter(|_| pulled.problems.is_empty()) {
                     increments.note(name, &place, &lines);
                 }
@@ -135,8 +147,19 @@ pub(super) fn pull_from(
     let earlier = Snapshot::open(directory).map_err(local)?;
     let erased = Erased::read(&earlier, trust).map_err(local)?;
     merge(&others, &erased, &mut pulled)?;
+    // A log drops its entries when their time has come, and nobody signs for that.
+    if !store.is_immutable() {
+        let unseen = |stream: &&StoredStream| {
+            !stream.is_upkeep() && streams.include(&stream.name) && others.binary_search(&stream.name).is_err()
+        };
+        for stream in earlier.streams.iter().filter(unseen) {
+            if Mark::read(&stream.directory).end_of(&increments.sink) > Some(erased.permit(&stream.name).pruned()) {
+                pulled.note(format!("stream {}: the sink no longer has any of it; it was kept", stream.name));
+            }
+        }
+    }
     let now = Snapshot::open(directory).map_err(local)?;
-    let streams = now.streams.iter().filter(|stream| is_pulled(&stream.directory));
+    let streams = now.streams.iter().filter(|stream| stream.is_pulled);
     let (old, new): (Vec<_>, Vec<_>) = streams.partition(|stream| earlier.stream(&stream.name).is_some());
     pulled.erased += erased.finish(&now, old).map_err(local)?;
     let erased = Erased::read(&now, trust).map_err(local)?;
@@ -154,9 +177,17 @@ pub(super) fn pull_from(
     Ok(pulled)
 }
 
+/// What was pruned in the directory itself, and so is not to come back.
+fn own_prunes(directory: &Path, trust: Option<&Trust>) -> Result<Erased> {
+    let Some(trust) = trust else { return Ok(Erased::default()) };
+    let mut own = Snapshot::open(directory)?;
+    own.streams.retain(|stream| !(stream.is_upkeep() && stream.is_pulled));
+    Erased::read(&own, trust)
+}
+
 fn has_original(directory: &Path, stream: &str) -> bool {
     let place = directory.join(stream);
-    place.exists() && !is_pulled(&place)
+    place.exists() && !place.join(PULLED).exists()
 }
 
 fn has_checkpoint(stream: &Path, checkpoint: Option<&SignedCheckpoint>) -> bool {
