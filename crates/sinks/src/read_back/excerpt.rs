@@ -7,7 +7,7 @@ use decision_ledger::{
     format::{
         Entry, Permits, Runs, SignedCheckpoint, Timestamp,
         line::{Line, is_stream_name},
-        verify::{Cause, Problem},
+        verify::Problem,
     },
 };
 use decision_ledger_services::{Failure, TextRow};
@@ -21,10 +21,8 @@ use crate::{
     Destination, at,
     condition::{Condition, Grouping},
     database::Database,
-    store::{StoredRow, Streams, Table, contradiction, keep_largest},
+    store::{StoredRow, Streams, Table, keep_largest},
 };
-
-const MAX_CONTRADICTIONS: usize = 100;
 
 /// Keeps every row that it fetches. It always has the sink's erasures, prunes and holds.
 pub struct Excerpt {
@@ -172,21 +170,7 @@ impl Excerpt {
 
     /// All that the sink has, whatever was fetched before, with the rows whose columns say something else than their line.
     pub fn whole(&mut self) -> Result<(Snapshot, Vec<Problem>)> {
-        let mut problems = Vec::new();
-        let mut compare = |row: &StoredRow| {
-            if problems.len() < MAX_CONTRADICTIONS
-                && let Some(detail) = contradiction(row)
-            {
-                problems.push(Problem {
-                    stream: row.stream.clone(),
-                    seq: Some(row.seq),
-                    cause: Cause::Altered,
-                    detail,
-                });
-            }
-        };
-        let whole = whole_of(self.database.as_mut(), Streams::All, &mut compare);
-        Ok((whole.map_err(|failure| self.destination.error(failure))?, problems))
+        whole_of(self.database.as_mut(), Streams::All).map_err(|failure| self.destination.error(failure))
     }
 
     /// The rows that were fetched, with their checkpoints and their proofs. Nothing in it is verified yet.

@@ -4,39 +4,44 @@ use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc};
 
 use decision_ledger::{
     Held, Result, Segment, Snapshot, StoredStream,
-    format::{Permit, SignedCheckpoint, Timestamp},
+    format::{
+        Permit, SignedCheckpoint, Timestamp,
+        verify::{Cause, Problem},
+    },
 };
 use decision_ledger_services::Failure;
 
-use super::sorter::Sorter;
+use super::{batches::examine_rows, sorter::Sorter};
 use crate::{
     Destination, at,
-    store::{Store, StoredRow, Streams, keep_largest, read_checkpoints},
+    store::{Store, StoredRow, Streams, contradiction, keep_largest, read_checkpoints},
 };
+
+const MAX_CONTRADICTIONS: usize = 100;
 
 /// All that a sink has.
 pub fn fetch_whole(destination: &Destination) -> Result<Snapshot> {
-    let fetch = || whole_of(destination.open()?.as_mut(), Streams::All, &mut |_| {});
-    fetch().map_err(|failure| destination.error(failure))
+    let fetch = || whole_of(destination.open()?.as_mut(), Streams::All);
+    fetch().map(|(snapshot, _)| snapshot).map_err(|failure| destination.error(failure))
 }
 
-/// `look` is shown each row as it passes.
-pub(super) fn whole_of(
-    store: &mut dyn Store,
-    streams: Streams<'_>,
-    look: &mut dyn FnMut(&StoredRow),
-) -> Result<Snapshot, Failure> {
+/// It comes with the first rows whose columns say something else than their line.
+pub(super) fn whole_of(store: &mut dyn Store, streams: Streams<'_>) -> Result<(Snapshot, Vec<Problem>), Failure> {
     // Checkpoints are read first, so that they cover no row that arrives later.
     let mut newest = BTreeMap::new();
     read_checkpoints(store, streams, |signed| keep_largest(&mut newest, signed, u64::MAX))?;
     let directory = std::env::temp_dir();
     let mut sorter = Sorter::new_in(&directory);
-    store.rows(streams, &mut |row| {
-        look(&row);
+    let mut problems = Vec::new();
+    let take = |row: StoredRow, contradiction: Option<String>| {
+        if let Some(detail) = contradiction.filter(|_| problems.len() < MAX_CONTRADICTIONS) {
+            problems.push(Problem { stream: row.stream.clone(), seq: Some(row.seq), cause: Cause::Altered, detail });
+        }
         sorter.add_row(row).map_err(at(&directory))
-    })?;
+    };
+    examine_rows(|each| store.rows(streams, each), contradiction, take)?;
     add_late_checkpoints(store, &sorter, &mut newest)?;
-    snapshot_of(sorter, newest)
+    Ok((snapshot_of(sorter, newest)?, problems))
 }
 
 /// For the streams that began while the rows were read.

@@ -1,5 +1,6 @@
 //! Brings entries and checkpoints back from a sink.
 
+mod batches;
 mod checkpoints;
 mod copy;
 mod excerpt;

@@ -14,7 +14,7 @@ use decision_ledger_services::Failure;
 
 use crate::database::Database;
 
-/// A stream with more runs to hash is hashed from the first to the last, which takes fewer statements.
+/// Where a stream has more runs to hash, those that lie closest are hashed as one, which takes fewer statements.
 const MAX_RUNS: usize = 200;
 
 /// What is to be proved of one stream.
@@ -76,10 +76,13 @@ impl Plan {
     }
 
     fn runs_to_hash(&self) -> Runs {
-        match self.leaves.ranges().next().zip(self.leaves.ranges().next_back()) {
-            Some(((first, _), (_, last))) if self.leaves.ranges().count() > MAX_RUNS => vec![(first, last)].into(),
-            _ => self.leaves.clone(),
-        }
+        let neighbours = self.leaves.ranges().zip(self.leaves.ranges().skip(1));
+        let mut gaps: Vec<_> = neighbours.map(|((_, last), (next, _))| (last, next)).collect();
+        gaps.sort_by_key(|(last, next)| next - last);
+        gaps.truncate(gaps.len().saturating_sub(MAX_RUNS));
+        let mut runs = self.leaves.clone();
+        runs.add(gaps);
+        runs
     }
 }
 

@@ -13,6 +13,7 @@ use decision_ledger::{
 use decision_ledger_services::Failure;
 
 use super::{
+    batches::examine_rows,
     excerpt::newest_checkpoints,
     fetched::{fetch_whole, whole_of},
     sorter::differ_by_erasure,
@@ -64,7 +65,7 @@ pub fn verify_sink(
 
 /// The upkeep streams whole, and of every other stream its checkpoint.
 fn outline(database: &mut dyn Database, upkeep: &[String]) -> Result<Snapshot, Failure> {
-    let mut snapshot = whole_of(database, Streams::Named(upkeep), &mut |_| {})?;
+    let (mut snapshot, _) = whole_of(database, Streams::Named(upkeep))?;
     let mut others = newest_checkpoints(database, Streams::All)?;
     others.retain(|name, _| snapshot.stream(name).is_none());
     let bare = |(name, checkpoint)| StoredStream::fetched(name, Some(checkpoint), Vec::new(), Timestamp::now());
@@ -82,7 +83,8 @@ fn verify_rows(
     // How many rows each stream has that had no checkpoint.
     let mut unsigned = BTreeMap::<String, u64>::new();
     let mut last: Option<StoredRow> = None;
-    let mut take = |row: StoredRow| {
+    let examine = |row: &StoredRow| (Examined::line(&row.stream, &row.line), contradiction(row));
+    let take = |row: StoredRow, (examined, contradiction): (_, Option<String>)| {
         progress(row.line.len() as u64);
         let Some(verifier) = verifiers.get_mut(&row.stream) else {
             *unsigned.entry(row.stream).or_default() += 1;
@@ -96,15 +98,17 @@ fn verify_rows(
         };
         let faults = verifier.faults();
         if !last.as_ref().is_some_and(is_repeated) {
-            verifier.push(Examined::line(&row.stream, &row.line), || format!("the row with seq {}", row.seq));
+            verifier.push(examined, || format!("the row with seq {}", row.seq));
         }
-        if let Some(detail) = contradiction(&row).filter(|_| verifier.faults() == faults) {
+        if let Some(detail) = contradiction.filter(|_| verifier.faults() == faults) {
             verifier.note_altered(row.seq, detail);
         }
         last = Some(row);
         Ok(())
     };
-    database.as_table().into_iter().try_for_each(|table| table.rows_in_order(&mut take))?;
+    if let Some(table) = database.as_table() {
+        examine_rows(|each| table.rows_in_order(each), examine, take)?;
+    }
 
     let mut reports: Vec<_> = verifiers.into_values().map(|verifier| verifier.finish()).collect();
     reports.retain(|report| report.entries + report.pruned + report.faults > 0);

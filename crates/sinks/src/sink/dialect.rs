@@ -13,7 +13,7 @@ pub(super) struct Dialect {
     pub(super) once: &'static str,
     /// The number of entries in a group, each counted once.
     pub(super) count: &'static str,
-    /// The hex of the Merkle leaf hash of the text that `{head}` stands for.
+    /// The hex of the Merkle leaf hash of a line's head, for which `{head}` may stand.
     pub(super) leaf_hash: &'static str,
     /// An aggregate that changes when a group's rows do.
     pub(super) fingerprint: &'static str,

@@ -101,7 +101,9 @@ impl Sql for Connection {
         is_billed_by_day: false,
         once: "",
         count: "COUNT(*)",
-        leaf_hash: "encode(sha256(decode('00', 'hex') || convert_to({head}, 'UTF8')), 'hex')",
+        // The head is cut from the line's bytes, which is twice as fast as counting its characters.
+        leaf_hash: "encode(sha256(decode('00', 'hex') || substr(convert_to(line, 'UTF8'), 1, \
+            position(',\"content_hash\":\"'::bytea IN convert_to(line, 'UTF8')) + 81)), 'hex')",
         fingerprint: "SUM(hashtextextended(CAST(e AS text), 0))",
         // Each is one look into the primary key, however many checkpoints a stream has.
         newest_notes: "SELECT note FROM unnest(ARRAY[{names}]) AS wanted(name), \

@@ -248,11 +248,14 @@ impl<T: Sql> Table for T {
                 "SELECT stream AS name, MAX(CASE WHEN {is_earlier} THEN size ELSE 0 END) AS earlier, MAX(size) AS size \
                  FROM {checkpoints} GROUP BY stream"
             );
+            let present = format!(
+                "SELECT c.name, {} AS present FROM signed c \
+                 JOIN {entries} e ON e.stream = c.name AND e.seq >= c.earlier AND e.seq < c.size GROUP BY c.name",
+                T::DIALECT.count
+            );
             format!(
-                "SELECT c.name FROM ({signed}) c \
-                 LEFT JOIN {entries} e ON e.stream = c.name AND e.seq >= c.earlier AND e.seq < c.size \
-                 WHERE c.size > c.earlier GROUP BY c.name, c.earlier, c.size \
-                 HAVING COUNT(DISTINCT e.seq) < c.size - c.earlier"
+                "WITH signed AS ({signed}) SELECT c.name FROM signed c LEFT JOIN ({present}) p ON p.name = c.name \
+                 WHERE COALESCE(p.present, 0) < c.size - c.earlier"
             )
         };
         Ok(all_rows(self, query)?.into_iter().map(first).collect())
