@@ -112,7 +112,8 @@ impl Surroundings for LedgerSurroundings<'_> {
     fn may_go_on(&self, entry: &EntrySummary) -> bool {
         let stream = self.reader.stream(entry.place);
         let grace = self.grace.or(stream.copied_at.and(Some(GRACE_IN_A_COPY))).filter(|grace| !grace.is_zero());
-        // What reached a sink later is not in its copy, however long ago that was. Any other copy may be the original, moved.
+        // What reached a sink later is not in its copy, however long ago that was.
+        // Any other copy may be the original, moved.
         let is_from_sink = stream.is_pulled || stream.is_fetched();
         let last_seen = stream.copied_at.filter(|_| is_from_sink).map_or(self.now, Timestamp::micros);
         let is_young = grace.is_some_and(|grace| entry.time > last_seen - grace.as_micros() as i64);

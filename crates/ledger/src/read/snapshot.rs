@@ -47,7 +47,7 @@ pub struct StoredStream {
     pub segments: Vec<Segment>,
     /// Where only some of its entries were fetched, what stands for the others in their proof, in order.
     pub omitted: Vec<Subtree>,
-    /// When it was copied, from a sink or another directory, if it was. Nothing shows whether the writer of such a stream is running.
+    /// When it was copied, from a sink or another directory, if it was. Nothing then shows whether its writer runs.
     pub copied_at: Option<Timestamp>,
     /// Whether a pull made it.
     pub is_pulled: bool,

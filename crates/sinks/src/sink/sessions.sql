@@ -18,7 +18,7 @@ WITH owners AS (
     GROUP BY 1, 2, 3
 ),
 ids AS (
-    SELECT id, MAX(ended) AS ended, MAX(matched) AS matched FROM owners GROUP BY id HAVING MAX(matched) IS NOT NULL
+    SELECT id, MAX(ended) AS last_row, MAX(matched) AS last_match FROM owners GROUP BY id HAVING MAX(matched) IS NOT NULL
 ),
 -- Rows that name no app belong to their user's session, if that has one app.
 users AS (

@@ -221,8 +221,8 @@ impl<T: Sql> Table for T {
             // A session ended no earlier than its last match, and no later than the last row with its id.
             let is_new_enough = newest.map_or("TRUE".into(), |count| {
                 let last_wanted =
-                    format!("SELECT matched FROM ids ORDER BY 1 DESC LIMIT 1 OFFSET {}", count.saturating_sub(1));
-                format!("ended >= COALESCE(({last_wanted}), ended)")
+                    format!("SELECT last_match FROM ids ORDER BY 1 DESC LIMIT 1 OFFSET {}", count.saturating_sub(1));
+                format!("last_row >= COALESCE(({last_wanted}), last_row)")
             });
             include_str!("sessions.sql")
                 .replace("{table}", &table)
