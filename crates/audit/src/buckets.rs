@@ -61,6 +61,18 @@ impl<T: Serialize> Buckets<T> {
     }
 }
 
+impl<T: Serialize + DeserializeOwned> Buckets<T> {
+    /// Puts the records of `later`, which has no followers, after its own.
+    pub(crate) fn take_from(&mut self, later: Self) -> Result<()> {
+        let mut bytes = Vec::new();
+        for bucket in later.buckets.chunks(1) {
+            let (keys, records) = sorted::<T>(bucket, later.spill.as_ref(), &mut bytes)?;
+            keys.into_iter().zip(&records).try_for_each(|(key, record)| self.append(key, false, record))?;
+        }
+        Ok(())
+    }
+}
+
 impl<T: Serialize + DeserializeOwned + Send> Shelf<T, Error> for Buckets<T> {
     fn put(&mut self, key: u64, record: &T) -> Result<()> {
         self.append(key, false, record)

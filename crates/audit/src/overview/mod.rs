@@ -4,7 +4,7 @@ mod counts;
 mod sessions;
 mod summed;
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, panic, thread};
 
 use counts::Activity;
 pub use counts::Counts;
@@ -118,9 +118,17 @@ struct Corrections<'a> {
     sessions: Sessions,
     activity: Activity,
     unattached: u64,
+    unsearched: u64,
+    /// The times of the matching calls that turned out to be no runs.
+    not_run: Vec<i64>,
 }
 
-impl Corrections<'_> {
+impl<'a> Corrections<'a> {
+    fn new(reader: &'a Reader<'a>, filter: &'a Filter) -> Self {
+        let (sessions, activity) = (Sessions::new(), Activity::default());
+        Self { reader, filter, sessions, activity, unattached: 0, unsearched: 0, not_run: Vec::new() }
+    }
+
     fn add_sums(&mut self, (sums, invocations): (SummedLists, Invocations)) -> Result<()> {
         self.unattached += sums.unattached;
         self.activity.merge(sums.activity);
@@ -163,8 +171,7 @@ impl Listener for Corrections<'_> {
         {
             self.add(&attempt.entry, Tally { not_run: 1, ..Tally::NOTHING })?;
             if self.reader.reread(attempt.entry.place, |row, view| self.filter.matches(row, view))? == Some(true) {
-                let counts = self.activity.at(attempt.entry.time);
-                counts.calls = counts.calls.saturating_sub(1);
+                self.not_run.push(attempt.entry.time);
             }
         }
         Ok(())
@@ -173,35 +180,21 @@ impl Listener for Corrections<'_> {
 
 impl Reader<'_> {
     pub fn overview(&self, query: &Query) -> Result<Overview> {
-        let filter = &query.filter;
         let mut overview = Overview::default();
-        let (sessions, activity) = (Sessions::new(), Activity::default());
-        let mut listener = Corrections { reader: self, filter, sessions, activity, unattached: 0 };
-        let mut examiner = Examiner::new(self, None);
-        if let Some(index) = self.index {
-            self.add_indexed_sums(index, &mut listener)?;
-            if !filter.is_empty() {
-                overview.unsearched =
-                    self.of_part(&index.matching(self.snapshot, filter)).add_matches(&mut listener)?;
-            }
-            self.each_eventful(&Period::default().range(), |entry| examiner.push(entry, &mut listener))?;
-        } else {
-            let add_row = |block: &mut Block, row: &Row<'_>| block.add(row, filter, self.erased.has_erasures());
-            self.scan(filter.needle().as_ref(), add_row, |block| {
-                overview.unsearched += block.unsearched;
-                listener.add_sums(block.summed.into_lists())?;
-                block.entries.iter().try_for_each(|entry| examiner.push(entry, &mut listener))?;
-                self.recycle(block.entries);
-                GO_ON
-            })?;
-        }
+        let mut listener = match self.index {
+            Some(index) => self.sum_up_indexed(index, &query.filter)?,
+            None => self.sum_up(&query.filter)?,
+        };
         let counted = &self.grounds.counted;
         listener.activity.replace(&counted.decisions);
-        examiner.finish(&mut listener)?;
+        for time in listener.not_run {
+            let counts = listener.activity.at(time);
+            counts.calls = counts.calls.saturating_sub(1);
+        }
 
         overview.unattached = listener.unattached;
         // Those that were fetched are among those that a database counted.
-        overview.unsearched = overview.unsearched.max(counted.unsearched);
+        overview.unsearched = listener.unsearched.max(counted.unsearched);
         let wanted = query.skip.saturating_add(query.limit);
         let (mut newest, mut findings) = (Vec::new(), 0);
         let unplaced = listener.sessions.finish(|session| {
@@ -225,6 +218,41 @@ impl Reader<'_> {
         overview.counts = listener.activity.sum();
         (overview.bar_seconds, overview.activity) = listener.activity.bars();
         Ok(overview)
+    }
+
+    fn sum_up<'a>(&'a self, filter: &'a Filter) -> Result<Corrections<'a>> {
+        let (mut listener, mut examiner) = (Corrections::new(self, filter), Examiner::new(self, None));
+        let add_row = |block: &mut Block, row: &Row<'_>| block.add(row, filter, self.erased.has_erasures());
+        self.scan(filter.needle().as_ref(), add_row, |block| {
+            listener.unsearched += block.unsearched;
+            listener.add_sums(block.summed.into_lists())?;
+            block.entries.iter().try_for_each(|entry| examiner.push(entry, &mut listener))?;
+            self.recycle(block.entries);
+            GO_ON
+        })?;
+        examiner.finish(&mut listener)?;
+        Ok(listener)
+    }
+
+    /// One thread adds up the sessions while another judges the calls.
+    fn sum_up_indexed<'a>(&'a self, index: &Index, filter: &'a Filter) -> Result<Corrections<'a>> {
+        let add_up = || -> Result<_> {
+            let mut sums = Corrections::new(self, filter);
+            self.add_indexed_sums(index, &mut sums)?;
+            if !filter.is_empty() {
+                sums.unsearched = self.of_part(&index.matching(self.snapshot, filter)).add_matches(&mut sums)?;
+            }
+            Ok(sums)
+        };
+        thread::scope(|scope| {
+            let adding_up = scope.spawn(add_up);
+            let (mut judged, mut examiner) = (Corrections::new(self, filter), Examiner::new(self, None));
+            self.each_eventful(&Period::default().range(), |entry| examiner.push(entry, &mut judged))?;
+            examiner.finish(&mut judged)?;
+            let mut sums = adding_up.join().unwrap_or_else(|panic| panic::resume_unwind(panic))?;
+            sums.sessions.merge(judged.sessions)?;
+            Ok(Corrections { not_run: judged.not_run, ..sums })
+        })
     }
 
     /// A segment that the index lacks is read. Where there is a filter, none of these entries counts as matching it.

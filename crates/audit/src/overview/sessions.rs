@@ -184,6 +184,12 @@ impl Sessions {
         Ok(())
     }
 
+    pub(super) fn merge(&mut self, later: Self) -> Result<()> {
+        self.unplaced.add(&later.unplaced);
+        self.by_id.take_from(later.by_id)?;
+        self.by_invocation.take_from(later.by_invocation)
+    }
+
     /// Calls `visit` with each session's whole tally. It returns that of the erased entries which belong to none.
     pub(super) fn finish(self, mut visit: impl FnMut(Tally)) -> Result<Tally> {
         let Self { mut by_id, by_invocation, mut unplaced } = self;
