@@ -4,14 +4,8 @@
 
 use std::ops::ControlFlow;
 
-use serde::{Deserialize, Serialize};
-
-use super::{Block, Segment, Snapshot, StoredStream, scan_segments};
+use super::{Block, Digest, Segment, Snapshot, StoredStream, scan_segments};
 use crate::Result;
-
-/// A hash of the bytes of some blocks, in their order.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Digest([u8; 32]);
 
 impl Digest {
     pub(super) fn of(block: &Block<'_>) -> Self {

@@ -14,13 +14,13 @@ mod verification;
 mod verify;
 mod verify_streams;
 
-pub use digests::{Digest, each_digest};
+pub use digests::each_digest;
 pub use held::Held;
 pub use links::{LinkedSession, called_sessions};
 pub use memory::Memory;
 pub use proofs::{permits, prove};
 pub use scan::{Block, RawLine, scan, scan_segments};
-pub use segment::{BLOCK_BYTES, OpenSegment, Segment, Stamp};
+pub use segment::{BLOCK_BYTES, Digest, OpenSegment, Segment, Stamp};
 pub use snapshot::{PULLED, Snapshot, StoredStream};
 pub use trust::Trust;
 pub(crate) use upkeep::Upkeep;

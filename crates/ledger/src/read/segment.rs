@@ -12,7 +12,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{digests::Digest, held::Held};
+use super::held::Held;
 use crate::{format::line::MAX_LINE_BYTES, parallel::lock};
 
 /// Small enough to stay in a core's cache between being read and being searched.
@@ -42,6 +42,10 @@ struct Verified {
     digest: Option<Digest>,
     was_read_since: bool,
 }
+
+/// A hash of the bytes of some blocks, in their order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Digest(pub(super) [u8; 32]);
 
 /// Any write to a file changes this, also one that puts its size and its mtime back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
