@@ -11,6 +11,11 @@ use serde::{Deserialize, Serialize};
 pub struct Runs(RangeInclusiveSet<u64>);
 
 impl Runs {
+    /// Every number in the range.
+    pub fn of(range: Range<u64>) -> Self {
+        Self::from(Vec::from_iter(range.end.checked_sub(1).map(|last| (range.start, last))))
+    }
+
     /// Whether it was new.
     pub fn insert(&mut self, seq: u64) -> bool {
         (!self.contains(seq)).then(|| self.0.insert(seq..=seq)).is_some()

@@ -201,7 +201,11 @@ impl<'a> Fetcher<'a> {
         }
         let by_invocation = [Grouping::Column("invocation_id")];
         let groups = self.rows.0.count(&matching.clone().and(erased_with_session()), &by_invocation)?;
-        let invocations = groups.into_iter().filter_map(|(mut values, _)| values.pop()?).take(IDS_PER_STATEMENT);
+        if groups.len() > IDS_PER_STATEMENT {
+            let erased = matching.clone().and(Condition::Erased);
+            return Ok(matching.clone().or(Condition::SharesInvocation(erased.into())));
+        }
+        let invocations = groups.into_iter().filter_map(|(mut values, _)| values.pop()?);
         Ok(matching.clone().or(Condition::one_of("invocation_id", invocations)))
     }
 

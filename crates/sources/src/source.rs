@@ -6,7 +6,7 @@ use std::{
 };
 
 use decision_ledger::{
-    Error, Result, Snapshot, Verification,
+    Error, Result, Snapshot, Stamp, Verification,
     format::{
         Timestamp,
         verify::{Problem, StreamReport},
@@ -113,6 +113,21 @@ impl Source {
     fn add_billed(&self, bytes: Option<u64>) {
         let mut billed = lock(&self.billed);
         *billed = bytes.map(|bytes| bytes + billed.unwrap_or(0)).or(*billed);
+    }
+
+    /// It is another after any change to the ledger's files. `None` where that cannot be told.
+    pub fn version(&self) -> Option<Vec<Stamp>> {
+        let files = match &self.kind {
+            Kind::Directory(directory) => self.open(directory).ok()?.files().collect(),
+            Kind::Bundle(path) => vec![path.clone()],
+            Kind::File(sink) => {
+                let checkpoints = sink.file_of_checkpoints()?;
+                vec![checkpoints.with_extension(""), checkpoints]
+            }
+            Kind::Database(_) => return None,
+        };
+        let present = files.iter().filter_map(|path| path.metadata().ok());
+        present.map(|file| Some(Stamp::of(&file)).filter(Stamp::has_settled)).collect()
     }
 
     /// All of it, unverified.

@@ -23,7 +23,12 @@ def serve(answer, tls=None):
         protocol_version, wbufsize = "HTTP/1.1", -1
 
         def respond(self):
-            status, reply = answer(self, self.rfile.read(int(self.headers.get("Content-Length", 0))))
+            length = int(self.headers.get("Content-Length", 0))
+            body = self.rfile.read(length)
+            if len(body) < length:  # A client that was killed while it sent has made no request.
+                self.close_connection = True
+                return
+            status, reply = answer(self, body)
             reply = json.dumps(reply).encode()
             self.send_response(status)
             self.send_header("Content-Type", "application/json")

@@ -1,10 +1,7 @@
 use std::{
     collections::{HashMap, HashSet},
-    fs::Metadata,
     io::{self, Write},
     ops::ControlFlow,
-    os::unix::fs::MetadataExt,
-    path::PathBuf,
     time::Duration,
 };
 
@@ -74,7 +71,7 @@ impl Find {
         let mut passes = Passes { source: &source, filter: &filter, reading, earlier: None, warned: HashSet::new() };
         let (mut answer, mut unsearched) = (Answer::Yes, 0);
         loop {
-            let version = if self.follow { version_of(shared, &source) } else { None };
+            let version = if self.follow { source.version() } else { None };
             let read = passes.print_new(&mut printer)?;
             unsearched += read.value;
             answer = if read.answer == Answer::No { Answer::No } else { answer };
@@ -82,7 +79,7 @@ impl Find {
                 break;
             }
             std::thread::sleep(POLL);
-            while version.is_some() && version == version_of(shared, &source) {
+            while version.is_some() && version == source.version() {
                 std::thread::sleep(POLL);
             }
         }
@@ -125,16 +122,6 @@ impl Passes<'_> {
         read.doubt().into_iter().for_each(warn);
         Ok(read)
     }
-}
-
-/// The size and the time of the last change of each of the ledger's files.
-fn version_of(shared: &Shared, source: &Source) -> Option<Vec<(u64, i64, i64)>> {
-    let files: Vec<PathBuf> = match source.directory() {
-        Some(_) => source.snapshot().ok()?.segments().map(|(_, segment)| segment.path.clone()).collect(),
-        None => vec![shared.location().into()],
-    };
-    let version = |file: Metadata| (file.len(), file.ctime(), file.ctime_nsec());
-    files.iter().map(|path| path.metadata().ok().map(version)).collect()
 }
 
 /// The last `seq` that was printed of each stream. A file may be rotated or rewritten, so no offset in it lasts.

@@ -62,7 +62,7 @@ impl Stamp {
     }
 
     /// Whether the file system's clock has ticked since, so that another write would get another time.
-    fn has_settled(&self) -> bool {
+    pub fn has_settled(&self) -> bool {
         let (seconds, nanoseconds) = self.ctime;
         let tick = Duration::from_millis(if nanoseconds == 0 { 2000 } else { 50 });
         let changed = UNIX_EPOCH + Duration::new(seconds.unsigned_abs(), nanoseconds as u32);

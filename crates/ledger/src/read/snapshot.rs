@@ -89,6 +89,12 @@ impl Snapshot {
         self.streams.iter().flat_map(|stream| stream.segments.iter().map(move |segment| (stream, segment)))
     }
 
+    /// The path of each segment and of each checkpoint.
+    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let checkpoints = self.streams.iter().map(|stream| stream.directory.join(CHECKPOINT));
+        self.segments().map(|(_, segment)| segment.path.clone()).chain(checkpoints)
+    }
+
     pub fn stream(&self, name: &str) -> Option<&StoredStream> {
         self.streams.binary_search_by(|stream| stream.name.as_str().cmp(name)).ok().map(|at| &self.streams[at])
     }

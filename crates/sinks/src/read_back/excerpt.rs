@@ -135,7 +135,7 @@ impl Excerpt {
         let holdings = self.database.holdings(Streams::Named(&names));
         for (name, holding) in holdings.map_err(|failure| self.destination.error(failure))? {
             let signed = self.permits.for_stream(&name).pruned()..holding.signed.unwrap_or(0);
-            let mut missing = Runs::from(vec![(0, u64::MAX)]).within(signed);
+            let mut missing = Runs::of(signed);
             missing.subtract(&holding.entries);
             // No hash then stands for it in the proof, as none does for a row that is shown.
             if let Some(first) = missing.iter().next() {

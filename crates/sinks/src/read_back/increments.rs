@@ -1,9 +1,9 @@
 //! Lets a pull fetch only the rows that a table or a log has gained since the last.
 
-use std::{collections::BTreeMap, fs::File, path::Path};
+use std::{collections::BTreeMap, path::Path};
 
 use decision_ledger::{
-    PULLED, Snapshot, StoredStream,
+    Snapshot, StoredStream,
     format::{Runs, line::is_stream_name},
 };
 use decision_ledger_services::Failure;
@@ -93,7 +93,7 @@ impl Increments {
         if let Some((rows, stream)) = rows.zip(StoredStream::open(place).ok().flatten()) {
             let mut mark = Mark::read(place);
             mark.last = Some(LastPull::new(&self.sink, rows, &stream));
-            let _ = File::create(place.join(PULLED)).and_then(|file| mark.write(file));
+            let _ = mark.replace_in(place);
         }
     }
 }

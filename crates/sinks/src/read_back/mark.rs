@@ -33,6 +33,15 @@ impl Mark {
         file.write_all(&serde_json::to_vec(self)?)
     }
 
+    /// A kill leaves the stream's earlier mark whole.
+    pub(super) fn replace_in(&self, stream: &Path) -> io::Result<()> {
+        let draft = stream.join(format!("{PULLED}.draft"));
+        let file = crate::open_private(&draft)?;
+        file.set_len(0)?;
+        self.write(file)?;
+        fs::rename(draft, stream.join(PULLED))
+    }
+
     /// One past the highest `seq` that this sink has given. `None` if the mark does not say which sink gave any.
     pub(super) fn end_of(&self, sink: &str) -> Option<u64> {
         (!self.ends.is_empty()).then(|| self.ends.get(sink).copied().unwrap_or(0))

@@ -37,7 +37,7 @@ struct Plan {
 
 impl Plan {
     fn of(claim: &Claim) -> Self {
-        let mut omitted = Runs::from(vec![(0, u64::MAX)]).within(0..claim.size);
+        let mut omitted = Runs::of(0..claim.size);
         omitted.subtract(&claim.shown);
         let mut plan = Self::default();
         for leaves in omitted.ranges().flat_map(|(first, last)| aligned_subtrees(first..last + 1)) {

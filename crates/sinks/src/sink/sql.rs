@@ -219,8 +219,7 @@ impl<T: Sql> Store for T {
     }
 
     fn remove(&mut self, sizes: &BTreeMap<String, u64>) -> Result<(), Failure> {
-        let start =
-            |(stream, size): (&String, &u64)| (stream.clone(), Runs::from(vec![(0, u64::MAX)]).within(0..*size));
+        let start = |(stream, size): (&String, &u64)| (stream.clone(), Runs::of(0..*size));
         self.change(&format!("DELETE FROM {}", self.table("")), &sizes.iter().map(start).collect())
     }
 }
