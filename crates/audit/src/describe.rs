@@ -44,6 +44,9 @@ pub fn moment(time: Timestamp) -> String {
 
 /// At most `width` characters, with an ellipsis where some were left out.
 pub fn cut(text: &str, width: usize) -> String {
+    if text.len() <= width {
+        return text.into();
+    }
     match text.char_indices().nth(width) {
         Some(_) => [&text[..text.char_indices().nth(width - 1).map_or(0, |(at, _)| at)], "…"].concat(),
         None => text.into(),

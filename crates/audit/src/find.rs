@@ -11,12 +11,17 @@ use decision_ledger::{
     stored_label,
     text::Search,
 };
-use decision_ledger_calls::keys::Map;
+use decision_ledger_calls::{
+    Owner, Place, Session,
+    keys::{Map, SessionId},
+};
 use memchr::memmem::Finder;
 use serde_json::Value;
 
 use crate::{
-    Field, Period, Reader, needle,
+    EntryId, Field, Period, Reader,
+    describe::{name, names},
+    needle,
     reader::{GO_ON, Row, Unreadable},
 };
 
@@ -38,12 +43,17 @@ pub struct Filter {
 #[derive(Clone, Debug)]
 struct Text {
     search: Search,
-    length: usize,
+    typed: String,
 }
 
 impl Filter {
     pub fn during(period: Period) -> Self {
         Self { period, ..Self::default() }
+    }
+
+    pub fn of_entry(id: &EntryId) -> Self {
+        let terms = vec![(Field::Stream, vec![id.stream.clone()]), (Field::Seq, vec![id.seq.to_string()])];
+        Self { terms, ..Self::default() }
     }
 
     /// Also accepts this value of the field. A word that the field can never have is an error.
@@ -63,12 +73,38 @@ impl Filter {
     /// Also requires this text somewhere in the entry, in any spelling that `erase` would match. A digest must be
     /// given whole, and an id as whole words.
     pub fn require_text(&mut self, text: &str) -> Result<()> {
-        self.texts.push(Text { search: Search::new(text)?, length: text.trim().len() });
+        self.texts.push(Text { search: Search::new(text)?, typed: text.trim().into() });
         Ok(())
     }
 
     pub fn is_empty(&self) -> bool {
-        self.period == Period::default() && self.terms.is_empty() && self.texts.is_empty()
+        self.period == Period::default() && self.asks_only_for_time()
+    }
+
+    pub fn asks_only_for_time(&self) -> bool {
+        self.terms.is_empty() && self.texts.is_empty()
+    }
+
+    /// What it asks for beside the period, such as `tool pay; the text "a b"`.
+    pub fn describe(&self) -> String {
+        let terms = self.terms.iter().map(|(field, values)| format!("{} {}", field.name(), names(values)));
+        let texts = self.texts.iter().map(|text| format!("the text {}", name(&text.typed)));
+        terms.chain(texts).collect::<Vec<_>>().join("; ")
+    }
+
+    /// The values that are accepted of a field, if it is named.
+    pub(crate) fn values_of(&self, field: Field) -> Option<&[String]> {
+        self.terms.iter().find(|(named, _)| *named == field).map(|(_, values)| &values[..])
+    }
+
+    /// Whether a session that is named, perhaps in part, may have entries with the ids that are asked for.
+    pub(crate) fn may_have(&self, session: Session) -> bool {
+        let accepts = |field, is_possible: &dyn Fn(&str) -> bool| {
+            self.values_of(field).is_none_or(|values| values.iter().any(|value| is_possible(value)))
+        };
+        accepts(Field::Session, &|id| SessionId::of_text(id) == session.id)
+            && accepts(Field::User, &|user| Owner::named(Some(user), None).may_be(session.owner))
+            && accepts(Field::App, &|app| Owner::named(None, Some(app)).may_be(session.owner))
     }
 
     /// Each field that is named, with the values that are accepted of it.
@@ -135,7 +171,7 @@ impl Filter {
     /// The same, with a user standing also for the sessions that other services ran for that user.
     fn with_called_sessions(&self, snapshot: &Snapshot) -> Result<Self> {
         let mut filter = self.clone();
-        if let Some((_, users)) = self.terms.iter().find(|(field, _)| *field == Field::User) {
+        if let Some(users) = self.values_of(Field::User) {
             let is_wanted = |entry: &Entry| entry.user_id.as_ref().is_some_and(|user| users.contains(user));
             for LinkedSession { session_id, user_id, .. } in called_sessions(snapshot, |_, entry| is_wanted(entry))? {
                 filter.called.entry(session_id.unwrap_or_default()).or_default().push(user_id);
@@ -147,7 +183,8 @@ impl Filter {
 
 impl Text {
     fn is_in_member(&self, name: &str, value: &Value) -> bool {
-        let is = |value: &Value| value.as_str().is_some_and(|id| id.len() == self.length) && self.is_in(value, false);
+        let is =
+            |value: &Value| value.as_str().is_some_and(|id| id.len() == self.typed.len()) && self.is_in(value, false);
         let has_words = |value: &Value| value.as_str().is_some_and(|id| !self.search.whole_matches(id).is_empty());
         match name {
             "v" | "seq" | "step" | "timestamp" | "prev" | "content_hash" | "salt" | "cut" => false,
@@ -207,6 +244,11 @@ struct CountsOfBlock {
 }
 
 impl Reader<'_> {
+    /// Whether the filter matches the line at a place that a scan gave.
+    pub(crate) fn is_match(&self, filter: &Filter, place: Place) -> Result<bool> {
+        Ok(self.reread(place, |row, view| filter.matches(row, view))? == Some(true))
+    }
+
     /// Calls `visit` with each matching entry, stream by stream. Damaged lines are left out and [counted](Self::damage).
     /// It returns how many erased entries it could not look into.
     pub fn find(&self, filter: &Filter, visit: impl FnMut(Found) -> ControlFlow<()>) -> Result<u64> {

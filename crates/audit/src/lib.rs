@@ -8,6 +8,7 @@ mod called;
 mod cell;
 pub mod check;
 pub mod describe;
+mod entry_id;
 mod examiner;
 pub mod export;
 mod field;
@@ -28,6 +29,7 @@ pub mod timeline;
 
 pub use cell::{csv_cell, csv_row};
 pub use decision_ledger_calls::{FindingKind, State};
+pub use entry_id::EntryId;
 pub use field::Field;
 pub use find::{Filter, Found, Group};
 pub use grounds::{Absence, Counted, Grounds, Integrity, IntegrityState, NOTHING_TO_VERIFY};

@@ -9,7 +9,7 @@ use std::{
 };
 
 use decision_ledger::{
-    Block, Error, OpenSegment, RawLine, Result, Segment, Snapshot, StoredStream, Trust,
+    Block, Error, OpenSegment, RawLine, Result, Segment, Snapshot, StoredStream, Trust, Verification,
     format::{
         Entry,
         line::{Content, Frame, Line, LineView},
@@ -23,7 +23,7 @@ use decision_ledger_calls::{EntrySummary, Location, StreamIndex, keys::Map};
 use memchr::memmem::Finder;
 use serde::Serialize;
 
-use crate::{Grounds, Integrity, Progress, Quiet, describe::counted, index::Index, needle};
+use crate::{EntryId, Grounds, Integrity, Progress, Quiet, describe::counted, index::Index, needle};
 
 /// Answers questions about one snapshot of a ledger.
 pub struct Reader<'a> {
@@ -148,6 +148,14 @@ impl<'a> Reader<'a> {
         Reader::honouring(part, self.erased.clone()).with_progress(self.progress)
     }
 
+    /// Lends `read` a reader of the part, or else this one.
+    pub(crate) fn within<T>(&self, part: Option<&Snapshot>, read: impl FnOnce(&Reader<'_>) -> T) -> T {
+        match part {
+            Some(part) => read(&self.of_part(part)),
+            None => read(self),
+        }
+    }
+
     fn honouring(snapshot: &'a Snapshot, erased: Arc<Erased>) -> Self {
         let segments = snapshot.streams.iter().zip(0..).flat_map(|(s, at)| s.segments.iter().map(move |one| (at, one)));
         let (damage, last_opened, spare_lists) = Default::default();
@@ -189,6 +197,11 @@ impl<'a> Reader<'a> {
     /// How far the answers so far can be relied on.
     pub fn integrity(&self) -> Integrity {
         self.integrity_of(None)
+    }
+
+    /// What the answers rest on.
+    pub fn verification(&self) -> &Verification {
+        &self.grounds.verification
     }
 
     /// `unsigned` is how many of an answer's entries lie beyond a checkpoint.
@@ -423,6 +436,12 @@ impl<'a> Reader<'a> {
             }
         };
         Line::split(bytes).and_then(|line| line.entry()).inspect_err(note).ok()
+    }
+
+    /// `None` if the line cannot be read any more.
+    pub(crate) fn id_of(&self, place: Place) -> Result<Option<EntryId>> {
+        let seq = Frame::of(&self.line(place)?).map(|frame| frame.seq);
+        Ok(seq.map(|seq| EntryId { stream: self.stream(place).name.clone(), seq }))
     }
 
     pub(crate) fn entry(&self, place: Place) -> Result<Option<Entry>> {

@@ -15,7 +15,7 @@ use decision_ledger_calls::{
 
 use crate::Field;
 
-type Read = for<'a> fn(&LineView<'a>) -> RawJson<'a>;
+pub(crate) type Read = for<'a> fn(&LineView<'a>) -> RawJson<'a>;
 
 /// The ids that entries are looked up by.
 pub(crate) const FOLLOWED_FIELDS: [(Field, Read); 6] = [

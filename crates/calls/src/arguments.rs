@@ -1,6 +1,6 @@
 //! Whether two entries have the same arguments, and what differs if they do not.
 
-use decision_ledger_format::{Entry, MASKED, digest};
+use decision_ledger_format::{Check, Entry, MASKED, Verdict, digest};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -37,8 +37,16 @@ pub fn are_cut(entry: &Entry) -> bool {
 /// The guards that were seen to edit the arguments.
 pub fn changers(entry: &Entry) -> Vec<String> {
     let checks = entry.checks.iter().flatten();
-    let changing = checks.filter(|check| check.verdict == decision_ledger_format::Verdict::Changed);
+    let changing = checks.filter(|check| check.verdict == Verdict::Changed && !has_changed_answer(entry, check));
     changing.map(|check| check.by.clone()).collect()
+}
+
+/// Whether it was the approver's answer that this one of the entry's checks changed, and not the arguments.
+pub fn has_changed_answer(entry: &Entry, check: &Check) -> bool {
+    let guard = entry.native.as_ref().and_then(|native| native["answer_changed_by"].as_str());
+    let changed_it = |other: &&Check| other.verdict == Verdict::Changed && Some(other.by.as_str()) == guard;
+    // The answer is changed before any guard sees the call, and the same guard may then edit the arguments too.
+    entry.checks.iter().flatten().find(changed_it).is_some_and(|first| std::ptr::eq(first, check))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

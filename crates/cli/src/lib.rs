@@ -5,8 +5,10 @@ mod answer;
 mod arguments;
 mod commands;
 mod filters;
+mod http;
 mod interruption;
 mod output;
+mod public_url;
 mod viewer;
 
 use std::{ffi::OsString, io};

@@ -201,7 +201,7 @@ words! {
     /// What one guard did with a call.
     Verdict {
         Passed = "passed",
-        /// It edited the arguments.
+        /// It edited the arguments, or the answer to a request for approval.
         Changed = "changed",
         /// It answered in the tool's place.
         Stopped = "stopped",

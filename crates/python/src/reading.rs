@@ -149,8 +149,8 @@ pub fn read_findings<'py>(
     bounds: Bounds,
     grace: Option<Duration>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let scope = Scope { period: period(&bounds).map_err(errors::to_python)?, grace };
-    ask(py, ledger, (&keys, false), Question::Findings(scope.period), |reader| {
+    let scope = Scope { filter: Filter::during(period(&bounds).map_err(errors::to_python)?), grace };
+    ask(py, ledger, (&keys, false), Question::Findings(&scope.filter), |reader| {
         let mut findings = Vec::new();
         reader.check(&scope, |finding| {
             findings.push(finding);

@@ -68,6 +68,10 @@ impl Destination {
         matches!(self.service, Service::Callback(_))
     }
 
+    pub fn is_bigquery(&self) -> bool {
+        matches!(self.service, Service::BigQuery(_))
+    }
+
     pub fn is_cloud_logging(&self) -> bool {
         matches!(self.service, Service::Logging(_))
     }

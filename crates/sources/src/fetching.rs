@@ -43,7 +43,7 @@ impl Lookup for Rows<'_> {
 pub(crate) fn needs_everything(question: Question<'_>) -> bool {
     match question {
         Question::Entries(filter) | Question::Proofs(filter) => filter.is_empty(),
-        Question::Report(options) => options.period == Period::default() && chosen_sessions(options).is_none(),
+        Question::Report(options) => options.filter.is_empty() && chosen_sessions(options).is_none(),
         _ => false,
     }
 }
@@ -70,7 +70,7 @@ impl<'a> Fetcher<'a> {
             Question::Timeline(id, _) => fetcher.timeline(id),
             Question::Sessions(query) => fetcher.sessions(query),
             Question::Overview(query) => fetcher.overview(query),
-            Question::Findings(period) => fetcher.findings(period).and_then(|()| fetcher.count_entries(period)),
+            Question::Findings(filter) => fetcher.findings(filter).and_then(|()| fetcher.count_entries(filter.period)),
             Question::Entries(filter) | Question::Proofs(filter) => fetcher.entries(filter, None),
             Question::Counts(filter, fields) => fetcher.entries(filter, Some(fields)),
             Question::Report(options) => fetcher.report(options),
@@ -121,7 +121,17 @@ impl<'a> Fetcher<'a> {
         self.related.fetch_rest(&mut self.rows)
     }
 
-    fn findings(&mut self, period: Period) -> Result<()> {
+    /// Where the filter asks for more than a period, every entry that it matches is fetched.
+    fn findings(&mut self, filter: &Filter) -> Result<()> {
+        match filter.asks_only_for_time() {
+            true => self.eventful(filter.period)?,
+            false => _ = self.follow(&conditions::of_filter(filter), Role::Judged)?,
+        }
+        self.related.want_every_setup();
+        self.related.fetch_rest(&mut self.rows)
+    }
+
+    fn eventful(&mut self, period: Period) -> Result<()> {
         self.rows.0.fetch_eventful(&during(period), &mut |line| _ = self.related.take(line, Role::Judged))?;
         if period != Period::default() && self.rows.0.is_table() {
             // A call that looks plain may follow a request or a refusal from outside the period.
@@ -130,8 +140,7 @@ impl<'a> Fetcher<'a> {
             let calls = during(period).and(decided(&[Decision::ToolCall]));
             self.follow(&calls.and(Condition::SharesInvocation(outside.into())), Role::Judged)?;
         }
-        self.related.want_every_setup();
-        self.related.fetch_rest(&mut self.rows)
+        Ok(())
     }
 
     fn count_entries(&mut self, period: Period) -> Result<()> {
@@ -171,7 +180,7 @@ impl<'a> Fetcher<'a> {
         }
         // The other decisions are all fetched, and the reader counts them better.
         self.counted.decisions.retain(|(_, decision, _)| *decision == Decision::ToolCall);
-        self.findings(Period::default())
+        self.findings(&query.filter)
     }
 
     /// Wants at least so many of the newest sessions that match, or all of them.
@@ -191,7 +200,7 @@ impl<'a> Fetcher<'a> {
             self.erased_without_session()?;
         }
         let lacks_ids = Condition::IsNull("session_id").and(Condition::IsNull("invocation_id"));
-        self.rows.0.fetch(&matching.and(lacks_ids).and(of_kind(Kind::Decision)), &mut |_| {})
+        self.follow(&matching.and(lacks_ids).and(of_kind(Kind::Decision)), Role::Judged).map(drop)
     }
 
     /// A session also matches by an erased entry, which only its invocation ties to it.
@@ -265,8 +274,10 @@ impl<'a> Fetcher<'a> {
 
     fn report(&mut self, options: &report::Options) -> Result<()> {
         let Some(sessions) = chosen_sessions(options) else {
-            self.rows.0.fetch(&during(options.period), &mut |_| {})?;
-            return self.findings(options.period);
+            if options.filter.asks_only_for_time() {
+                self.rows.0.fetch(&during(options.filter.period), &mut |_| {})?;
+            }
+            return self.findings(&options.filter);
         };
         self.follow(&sessions, Role::Judged)?;
         self.related.want_every_setup();

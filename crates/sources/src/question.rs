@@ -11,7 +11,7 @@ pub enum Question<'a> {
     Sessions(&'a Query),
     /// The same, with the counts and the findings of all sessions that match.
     Overview(&'a Query),
-    Findings(Period),
+    Findings(&'a Filter),
     Entries(&'a Filter),
     /// The entries, for a bundle.
     Proofs(&'a Filter),
@@ -22,10 +22,12 @@ pub enum Question<'a> {
 impl Question<'_> {
     pub(crate) fn period(self) -> Period {
         match self {
-            Self::Timeline(_, period) | Self::Findings(period) => period,
+            Self::Timeline(_, period) => period,
             Self::Sessions(query) | Self::Overview(query) => query.filter.period,
-            Self::Entries(filter) | Self::Proofs(filter) | Self::Counts(filter, _) => filter.period,
-            Self::Report(options) => options.period,
+            Self::Findings(filter) | Self::Entries(filter) | Self::Proofs(filter) | Self::Counts(filter, _) => {
+                filter.period
+            }
+            Self::Report(options) => options.filter.period,
         }
     }
 }

@@ -14,7 +14,7 @@ use decision_ledger::{
     parallel::lock,
     partial, verify, verify_bundle,
 };
-use decision_ledger_audit::{Absence, Grounds, Reader, index::Index};
+use decision_ledger_audit::{Absence, Grounds, Reader, index::Index, report::Options};
 use decision_ledger_sinks::{Destination, Excerpt, Location, fetch_whole, verify_sink};
 
 use crate::{
@@ -85,6 +85,11 @@ impl Source {
 
     pub fn is_database(&self) -> bool {
         matches!(self.kind, Kind::Database(_))
+    }
+
+    /// Whether each question costs money.
+    pub fn is_billed(&self) -> bool {
+        matches!(&self.kind, Kind::Database(sink) if sink.is_bigquery())
     }
 
     /// Where it is a partial copy, what it covers.
@@ -185,6 +190,9 @@ impl Source {
                 };
                 match (&index, question) {
                     (Some(index), Question::Timeline(id, _)) => index.around(&snapshot, id)?,
+                    (Some(index), Question::Report(Options { session: Some(id), .. })) => {
+                        index.around(&snapshot, id)?
+                    }
                     (Some(index), Question::Entries(filter) | Question::Counts(filter, _)) => {
                         index.matching(&snapshot, filter)
                     }

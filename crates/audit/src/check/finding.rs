@@ -8,7 +8,7 @@ use decision_ledger_calls::{Doubt, FindingKind, PendingFinding};
 use serde::Serialize;
 
 use super::message::message;
-use crate::Reader;
+use crate::{EntryId, Reader};
 
 /// A contradiction or a notice, with the entries that show it.
 #[derive(Clone, Debug, Serialize)]
@@ -51,6 +51,11 @@ impl Finding {
             cause: pending.doubt.filter(|_| pending.kind == FindingKind::NotChecked).map(Doubt::name),
             entries,
         })
+    }
+
+    /// The entry that it is about. `None` for damage and tampering.
+    pub fn subject(&self) -> Option<EntryId> {
+        self.entries.last().map(EntryId::of)
     }
 
     /// `None` if the reader has met no damaged line, and nothing that fails to verify.

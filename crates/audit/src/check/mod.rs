@@ -2,6 +2,8 @@
 
 mod finding;
 mod message;
+mod picked;
+mod sighting;
 mod totals;
 
 use std::{ops::ControlFlow, time::Duration};
@@ -9,11 +11,12 @@ use std::{ops::ControlFlow, time::Duration};
 use decision_ledger::Result;
 use decision_ledger_calls::PendingFinding;
 pub use finding::Finding;
+pub use sighting::Sighting;
 pub(crate) use totals::Newest;
-pub use totals::Totals;
+pub use totals::{Listing, Totals};
 
 use crate::{
-    Period, Reader,
+    Filter, Reader,
     examiner::{Examiner, Listener},
 };
 
@@ -23,23 +26,24 @@ const SORTED_FINDINGS: usize = 100_000;
 /// What to check.
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
-    /// Only findings of this period are given. Entries outside it still count as evidence.
-    pub period: Period,
+    /// Only the findings that this picks are given. Other entries still count as evidence.
+    pub filter: Filter,
     /// A call younger than this is taken to be running, also where no writer can be seen to be alive.
     /// By default that is so for a day in a copy, and not at all where the writers' own locks can be seen.
     pub grace: Option<Duration>,
 }
 
-/// Counts the findings of a period, and hands them on.
-struct InPeriod<F> {
-    period: std::ops::Range<i64>,
+/// Counts the findings that a filter picks, and hands them on.
+struct Picking<'a, F> {
+    reader: &'a Reader<'a>,
+    filter: &'a Filter,
     totals: Totals,
     visit: F,
 }
 
-impl<F: FnMut(PendingFinding) -> Result<()>> Listener for InPeriod<F> {
+impl<F: FnMut(PendingFinding) -> Result<()>> Listener for Picking<'_, F> {
     fn finding(&mut self, finding: PendingFinding) -> Result<()> {
-        if !self.period.contains(&finding.subject.time) {
+        if !self.reader.is_picked(self.filter, &finding)? {
             return Ok(());
         }
         self.totals.count(finding.kind);
@@ -71,9 +75,9 @@ impl Reader<'_> {
         Ok(totals)
     }
 
-    /// [`check`](Self::check) for a person: all are counted, and the newest `limit` of each kind are described.
-    pub fn check_newest(&self, scope: &Scope, limit: usize) -> Result<(Totals, Vec<Finding>)> {
-        let mut newest = Newest::new(limit);
+    /// [`check`](Self::check) for a person: all are counted, and some of each kind are described.
+    pub fn check_newest(&self, scope: &Scope, listing: Listing) -> Result<(Totals, Vec<Finding>)> {
+        let mut newest = Newest::new(listing);
         let mut totals = self.pending_findings(scope, |finding| {
             newest.push(finding);
             Ok(())
@@ -82,10 +86,18 @@ impl Reader<'_> {
         Ok((totals, findings))
     }
 
+    /// [`check`](Self::check) for whoever knows most of the findings already. They come in no order, and without those of
+    /// damage and tampering.
+    pub fn each_sighting(&self, scope: &Scope, mut visit: impl FnMut(Sighting<'_>) -> Result<()>) -> Result<()> {
+        let visit_pending = |pending| Sighting::of(pending, self)?.map_or(Ok(()), &mut visit);
+        self.pending_findings(scope, visit_pending).map(drop)
+    }
+
     fn pending_findings(&self, scope: &Scope, visit: impl FnMut(PendingFinding) -> Result<()>) -> Result<Totals> {
-        let mut listener = InPeriod { period: scope.period.range(), totals: Totals::default(), visit };
+        let mut listener = Picking { reader: self, filter: &scope.filter, totals: Totals::default(), visit };
         let mut examiner = Examiner::new(self, scope.grace);
-        let counts = self.each_eventful(&scope.period.range(), |entry| examiner.push(entry, &mut listener))?;
+        let period = scope.filter.period.range();
+        let counts = self.each_eventful(&period, None, |entry| examiner.push(entry, &mut listener))?;
         let (entries, erased) = self.grounds.counted.entries.unwrap_or((counts.entries, counts.erased));
         listener.totals.entries = entries;
         listener.totals.unsigned = counts.unsigned;

@@ -40,31 +40,49 @@ impl Totals {
     }
 }
 
+/// Which of the findings of each kind to describe, counted from the newest.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Listing {
+    pub skip: usize,
+    pub limit: usize,
+    /// With `None`, every kind.
+    pub only: Option<FindingKind>,
+}
+
 /// The newest findings of each kind.
 pub(crate) struct Newest {
-    limit: usize,
+    listing: Listing,
     by_kind: BTreeMap<FindingKind, Vec<PendingFinding>>,
 }
 
 impl Newest {
-    pub(crate) fn new(limit: usize) -> Self {
-        Self { limit, by_kind: BTreeMap::new() }
+    pub(crate) fn new(listing: Listing) -> Self {
+        Self { listing, by_kind: BTreeMap::new() }
+    }
+
+    fn wanted(&self) -> usize {
+        self.listing.skip.saturating_add(self.listing.limit)
     }
 
     pub(crate) fn push(&mut self, finding: PendingFinding) {
+        if self.listing.only.is_some_and(|kind| kind != finding.kind) {
+            return;
+        }
+        let wanted = self.wanted();
         let kept = self.by_kind.entry(finding.kind).or_default();
         kept.push(finding);
-        if kept.len() > self.limit.saturating_mul(2) {
-            keep_newest(kept, self.limit);
+        if kept.len() > wanted.saturating_mul(2) {
+            keep_newest(kept, wanted);
         }
     }
 
     /// By kind, and the newest first. Damage that the reader has met is one more finding, and is added to `totals`.
     pub(crate) fn describe(self, reader: &Reader<'_>, totals: &mut Totals) -> Result<Vec<Finding>> {
         let mut findings = Vec::new();
+        let wanted = self.wanted();
         for mut kept in self.by_kind.into_values() {
-            keep_newest(&mut kept, self.limit);
-            for finding in &kept {
+            keep_newest(&mut kept, wanted);
+            for finding in kept.iter().skip(self.listing.skip) {
                 findings.push(Finding::of(finding, reader)?);
             }
         }

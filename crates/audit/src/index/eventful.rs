@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use decision_ledger::{Result, format::Kind};
+use decision_ledger::{Result, Segment, Snapshot, format::Kind};
 use decision_ledger_calls::{EntrySummary, keys::Set};
 
 use super::{
@@ -13,10 +13,12 @@ use crate::{Reader, gaps};
 
 impl Reader<'_> {
     /// Calls `visit`, in the order of the ledger, with at least every entry that a finding depends on.
+    /// With `whole`, it also gives every call that has an entry in the blocks which that snapshot has of these segments.
     /// It returns the counts of all entries in the period.
     pub(crate) fn each_eventful(
         &self,
         period: &Range<i64>,
+        whole: Option<&Snapshot>,
         mut visit: impl FnMut(&EntrySummary) -> Result<()>,
     ) -> Result<Stretch> {
         let mut counts = Stretch::EMPTY;
@@ -30,7 +32,11 @@ impl Reader<'_> {
             self.each_summary(|_| true, |entry| take_all(entry, &mut counts))?;
             return Ok(counts);
         };
-        let shared = self.shared_ties(&ties)?;
+        let mut shared = self.shared_ties(&ties)?;
+        for ((_, segment), ties) in whole.iter().flat_map(|part| part.segments()).zip(&ties) {
+            let ties = ties.iter().flat_map(|bytes| Tie::all_in(bytes));
+            shared.extend(ties.filter(|tie| lies_in_chosen_blocks(tie, segment)).map(|tie| tie.key));
+        }
         for (segment, ties) in (0..).zip(ties) {
             let from_index = ties.map(|ties| self.eventful_of(index, segment, &ties, &shared)).transpose()?.flatten();
             match from_index.zip(self.count_within(index, segment, period)?) {
@@ -113,4 +119,11 @@ impl Reader<'_> {
         entries.iter().filter(|entry| period.contains(&entry.time)).for_each(|entry| counts.add(Stretch::of(entry)));
         Ok(Some(counts))
     }
+}
+
+fn lies_in_chosen_blocks(tie: &Tie, segment: &Segment) -> bool {
+    let Some((first, last)) = tie.blocks else { return false };
+    let Some(chosen) = &segment.only_blocks else { return true };
+    let next_chosen = chosen.get(chosen.partition_point(|block| *block < first.into()));
+    next_chosen.is_some_and(|block| *block <= last.into())
 }

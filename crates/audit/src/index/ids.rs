@@ -7,12 +7,22 @@ use decision_ledger::{
 use decision_ledger_calls::{EntrySummary, keys::GroupId};
 
 use super::catalogue::{Index, Part};
-use crate::related::{FOLLOWED_FIELDS, context_of, has_lost_its_ids};
+use crate::{
+    Field,
+    related::{FOLLOWED_FIELDS, Read, context_of, has_lost_its_ids},
+};
 
 /// A look-up reads about so many records of each segment.
 const RECORDS_PER_SHARD: usize = 1024;
 /// A record is 32 bits of a term's hash, and the number of a block.
 const RECORD_BYTES: usize = 6;
+
+/// Beside the ids, these are what people most often filter by.
+pub(super) const FILTERED_FIELDS: [(Field, Read); 3] = [
+    (Field::User, |view| view.user_id()),
+    (Field::Tool, |view| view.tool()),
+    (Field::Decision, |view| view.decision()),
+];
 
 /// Something that a line is looked up by. Two terms may share a hash, which only has a block read for nothing.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,7 +48,8 @@ impl Term {
 
     #[inline]
     pub(super) fn add_all_of(view: &LineView<'_>, entry: &EntrySummary, terms: &mut Vec<Self>) {
-        terms.extend(FOLLOWED_FIELDS.iter().filter_map(|(_, read)| GroupId::of(read(view))).map(Self::of_key));
+        let fields = FOLLOWED_FIELDS.iter().chain(&FILTERED_FIELDS);
+        terms.extend(fields.filter_map(|(_, read)| GroupId::of(read(view))).map(Self::of_key));
         match entry.kind {
             Kind::Gap => terms.push(Self::GAP),
             Kind::Setup => terms.push(Self::SETUP),

@@ -6,7 +6,7 @@ use decision_ledger::{Block, Result, Segment, Snapshot, StoredStream, scan, stor
 
 use super::{
     catalogue::{Index, Part, Stretch},
-    ids::Term,
+    ids::{FILTERED_FIELDS, Term},
 };
 use crate::{
     Field, Filter,
@@ -29,16 +29,26 @@ impl Index {
 
     /// The same snapshot, of which a scan reads only the blocks that may hold what the filter matches or cannot search.
     pub fn matching(&self, snapshot: &Snapshot, filter: &Filter) -> Snapshot {
-        let is_id = |field: &Field| FOLLOWED_FIELDS.iter().any(|(followed, _)| followed == field);
-        let ids = filter.terms().iter().find(|(field, _)| is_id(field));
-        let terms = ids.map(|(_, ids)| in_order(ids.iter().map(|id| Term::id(id))));
-        let follows_links = filter.terms().iter().any(|(field, _)| *field == Field::User);
+        let has_link = |segment| self.blocks_with(segment, &[Term::LINK]).is_none_or(|blocks| !blocks.is_empty());
+        // A user also stands for the sessions that other services ran for them, and those name other users.
+        let follows_links =
+            filter.values_of(Field::User).is_some() && snapshot.segments().any(|(_, segment)| has_link(segment));
+        let fields = FOLLOWED_FIELDS.iter().chain(&FILTERED_FIELDS).map(|(field, _)| *field);
+        let values =
+            fields.filter(|field| *field != Field::User || !follows_links).filter_map(|it| filter.values_of(it));
+        let terms: Vec<_> = values.map(|values| in_order(values.iter().map(|value| Term::id(value)))).collect();
         let period = filter.period.range();
-        with_blocks(snapshot, |_, segment| {
+        with_blocks(snapshot, |stream, segment| {
             let totals = self.totals(segment)?;
-            let with_id = terms.as_ref().and_then(|terms| self.blocks_with(segment, terms));
+            let is_of_other_stream = filter.values_of(Field::Stream).is_some_and(|names| !names.contains(&stream.name));
+            let with_terms = terms.iter().filter_map(|terms| self.blocks_with(segment, terms));
+            let with_seq = filter.values_of(Field::Seq).and_then(|seqs| self.blocks_at(segment, seqs));
+            let with_id = with_terms.chain(with_seq).reduce(|mut blocks, others| {
+                blocks.retain(|block| others.contains(block));
+                blocks
+            });
             let mut blocks = match with_id {
-                _ if !totals.overlaps(&period) => Vec::new(),
+                _ if is_of_other_stream || !totals.overlaps(&period) => Vec::new(),
                 None if totals.lies_within(&period) => return None,
                 Some(with_id) if totals.erased == 0 => with_id,
                 _ => {
@@ -55,6 +65,24 @@ impl Index {
             }
             Some(in_order(blocks))
         })
+    }
+
+    /// The blocks that hold the entries with these numbers. `None` stands for all blocks.
+    fn blocks_at(&self, segment: &Segment, seqs: &[String]) -> Option<Vec<u32>> {
+        let present = self.head(segment)?.passage.seqs();
+        let seqs: Vec<u64> =
+            seqs.iter().filter_map(|seq| seq.parse().ok()).filter(|seq| present.contains(seq)).collect();
+        if seqs.is_empty() {
+            return Some(Vec::new());
+        }
+        let mut chosen = Vec::new();
+        let mut start = present.start;
+        for (number, block) in (0..).zip(self.part::<Vec<Stretch>>(segment, Part::Blocks)?) {
+            let own = start..start + block.entries;
+            chosen.extend(seqs.iter().any(|seq| own.contains(seq)).then_some(number));
+            start = own.end;
+        }
+        Some(chosen)
     }
 }
 

@@ -43,6 +43,11 @@ impl Counts {
         self.requests += other.requests;
     }
 
+    /// The same, without so many calls that turned out to be no runs.
+    pub(super) fn less_calls(self, not_run: u64) -> Self {
+        Self { calls: self.calls.saturating_sub(not_run), ..self }
+    }
+
     pub fn total(&self) -> u64 {
         self.calls + self.refusals + self.requests
     }

@@ -14,12 +14,13 @@ use decision_ledger::{
 };
 use decision_ledger_calls::{Call, EntrySummary, FindingKind, Judgement, PendingFinding};
 use serde::Serialize;
-use sessions::{Invocations, Sessions, Tallies, Tally};
+use sessions::{Invocations, Matching, Sessions, Tallies, Tally};
 pub(crate) use summed::Summed;
 use summed::SummedLists;
 
 use crate::{
     Filter, Period, Reader,
+    check::Finding,
     describe::{counted, unsearched},
     examiner::{Examiner, Listener},
     gaps,
@@ -32,6 +33,7 @@ use crate::{
 pub struct Query {
     /// A session is listed if one of its entries matches.
     pub filter: Filter,
+    /// Whether a session must also have a finding in the filter's period.
     pub only_with_findings: bool,
     pub skip: usize,
     pub limit: usize,
@@ -53,6 +55,12 @@ pub struct Session {
     pub unchecked: u64,
     /// How many of its entries are erased.
     pub erased: u64,
+    /// The counts of those of its entries that the filter matches.
+    #[serde(skip)]
+    pub matching: Counts,
+    /// Those of its findings that the filter picks.
+    #[serde(skip)]
+    pub picked_findings: u64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -61,9 +69,11 @@ pub struct Overview {
     pub sessions: Vec<Session>,
     /// How many sessions there are to list.
     pub total: u64,
-    /// Those of all these sessions. `None` where a table is too large to judge it whole unasked.
+    /// Those that the filter picks. `None` where a table is too large to judge it whole unasked.
     pub findings: Option<u64>,
-    /// The counts of the matching entries.
+    /// How many of them are in no session's row, as a gap is.
+    pub findings_of_no_session: u64,
+    /// The counts of the matching entries, of the sessions with findings if only those are wanted.
     pub counts: Counts,
     /// Matching decisions that belong to no session and no invocation.
     pub unattached: u64,
@@ -72,7 +82,8 @@ pub struct Overview {
     pub findings_of_erased: u64,
     /// Erased entries that the filter could not look into.
     pub unsearched: u64,
-    /// The start of each stretch of `bar_seconds`, with the matching entries in it.
+    /// The start of each stretch of `bar_seconds`, with the matching entries in it. It is empty if only the sessions with
+    /// findings are wanted.
     pub activity: Vec<(Timestamp, Counts)>,
     pub bar_seconds: i64,
 }
@@ -119,6 +130,7 @@ struct Corrections<'a> {
     activity: Activity,
     unattached: u64,
     unsearched: u64,
+    picked_findings: u64,
     /// The times of the matching calls that turned out to be no runs.
     not_run: Vec<i64>,
 }
@@ -126,7 +138,16 @@ struct Corrections<'a> {
 impl<'a> Corrections<'a> {
     fn new(reader: &'a Reader<'a>, filter: &'a Filter) -> Self {
         let (sessions, activity) = (Sessions::new(), Activity::default());
-        Self { reader, filter, sessions, activity, unattached: 0, unsearched: 0, not_run: Vec::new() }
+        Self {
+            reader,
+            filter,
+            sessions,
+            activity,
+            unattached: 0,
+            unsearched: 0,
+            picked_findings: 0,
+            not_run: Vec::new(),
+        }
     }
 
     fn add_sums(&mut self, (sums, invocations): (SummedLists, Invocations)) -> Result<()> {
@@ -156,23 +177,30 @@ impl<'a> Corrections<'a> {
 
 impl Listener for Corrections<'_> {
     fn finding(&mut self, finding: PendingFinding) -> Result<()> {
+        let fails = finding.kind.fails();
+        let picked_findings = u64::from(fails && self.reader.is_picked(self.filter, &finding)?);
+        self.picked_findings += picked_findings;
         if finding.kind == FindingKind::Gap {
             return self.add_gap(&finding.subject);
         }
-        let (findings, unchecked) = (finding.kind.fails().into(), finding.kind.is_unchecked().into());
+        let (findings, unchecked) = (fails.into(), finding.kind.is_unchecked().into());
         if findings + unchecked == 0 {
             return Ok(());
         }
-        self.add(&finding.subject, Tally { findings, unchecked, ..Tally::NOTHING })
+        let has_finding_in_period = fails && self.filter.period.range().contains(&finding.subject.time);
+        self.add(
+            &finding.subject,
+            Tally { findings, unchecked, picked_findings, has_finding_in_period, ..Tally::NOTHING },
+        )
     }
 
     fn call(&mut self, call: &Call, _: &Judgement) -> Result<()> {
         for attempt in call.attempts.iter().filter(|attempt| attempt.entry.is(Decision::ToolCall) && !attempt.is_run())
         {
-            self.add(&attempt.entry, Tally { not_run: 1, ..Tally::NOTHING })?;
-            if self.reader.reread(attempt.entry.place, |row, view| self.filter.matches(row, view))? == Some(true) {
-                self.not_run.push(attempt.entry.time);
-            }
+            let is_match = self.reader.is_match(self.filter, attempt.entry.place)?;
+            let matching = is_match.then_some(Matching { not_run: 1, ..Matching::default() });
+            self.add(&attempt.entry, Tally { not_run: 1, matching, ..Tally::NOTHING })?;
+            self.not_run.extend(is_match.then_some(attempt.entry.time));
         }
         Ok(())
     }
@@ -196,11 +224,15 @@ impl Reader<'_> {
         // Those that were fetched are among those that a database counted.
         overview.unsearched = listener.unsearched.max(counted.unsearched);
         let wanted = query.skip.saturating_add(query.limit);
-        let (mut newest, mut findings) = (Vec::new(), 0);
+        let mut newest = Vec::new();
+        let mut findings_in_rows = 0;
         let unplaced = listener.sessions.finish(|session| {
-            if session.matches && (session.findings > 0 || !query.only_with_findings) {
+            if let Some(matching) = session.matching
+                && (session.has_finding_in_period || !query.only_with_findings)
+            {
                 overview.total += 1;
-                findings += session.findings;
+                overview.counts.add(matching.counts.less_calls(matching.not_run));
+                findings_in_rows += session.picked_findings;
                 newest.push(session);
             }
             if newest.len() > wanted.saturating_mul(2).max(1000) {
@@ -213,10 +245,16 @@ impl Reader<'_> {
         }
         overview.total = counted.sessions.unwrap_or_default().max(overview.total);
         overview.erased = counted.unplaced.unwrap_or(unplaced.erased);
-        overview.findings = (!counted.lacks_findings).then_some(findings);
         overview.findings_of_erased = unplaced.findings;
-        overview.counts = listener.activity.sum();
-        (overview.bar_seconds, overview.activity) = listener.activity.bars();
+        if !counted.lacks_findings {
+            let findings = listener.picked_findings + u64::from(Finding::of_damage(self).is_some());
+            overview.findings = Some(findings);
+            overview.findings_of_no_session = findings.saturating_sub(findings_in_rows);
+        }
+        if !query.only_with_findings {
+            overview.counts = listener.activity.sum();
+            (overview.bar_seconds, overview.activity) = listener.activity.bars();
+        }
         Ok(overview)
     }
 
@@ -247,11 +285,11 @@ impl Reader<'_> {
         thread::scope(|scope| {
             let adding_up = scope.spawn(add_up);
             let (mut judged, mut examiner) = (Corrections::new(self, filter), Examiner::new(self, None));
-            self.each_eventful(&Period::default().range(), |entry| examiner.push(entry, &mut judged))?;
+            self.each_eventful(&Period::default().range(), None, |entry| examiner.push(entry, &mut judged))?;
             examiner.finish(&mut judged)?;
             let mut sums = adding_up.join().unwrap_or_else(|panic| panic::resume_unwind(panic))?;
             sums.sessions.merge(judged.sessions)?;
-            Ok(Corrections { not_run: judged.not_run, ..sums })
+            Ok(Corrections { not_run: judged.not_run, picked_findings: judged.picked_findings, ..sums })
         })
     }
 
@@ -309,10 +347,12 @@ impl Reader<'_> {
             user_id: entry.user_id,
             started: Timestamp::from_micros(tally.started),
             ended: Timestamp::from_micros(tally.ended),
-            counts: Counts { calls: tally.counts.calls.saturating_sub(tally.not_run), ..tally.counts },
+            counts: tally.counts.less_calls(tally.not_run),
             findings: tally.findings,
             unchecked: tally.unchecked,
             erased: tally.erased,
+            matching: tally.matching.map(|it| it.counts.less_calls(it.not_run)).unwrap_or_default(),
+            picked_findings: tally.picked_findings,
         }))
     }
 }

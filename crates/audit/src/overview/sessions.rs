@@ -28,7 +28,18 @@ pub(super) struct Tally {
     pub(super) findings: u64,
     pub(super) unchecked: u64,
     pub(super) erased: u64,
-    pub(super) matches: bool,
+    /// `None` unless the filter matches one of the entries.
+    pub(super) matching: Option<Matching>,
+    /// How many of its findings the filter picks, and whether any lies in the filter's period.
+    pub(super) picked_findings: u64,
+    pub(super) has_finding_in_period: bool,
+}
+
+/// The part of a tally that a filter matches.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Matching {
+    pub(super) counts: Counts,
+    pub(super) not_run: u64,
 }
 
 impl Tally {
@@ -41,7 +52,9 @@ impl Tally {
         findings: 0,
         unchecked: 0,
         erased: 0,
-        matches: false,
+        matching: None,
+        picked_findings: 0,
+        has_finding_in_period: false,
     };
 
     pub(super) fn of(entry: &EntrySummary, matches: bool) -> Self {
@@ -51,7 +64,7 @@ impl Tally {
             label: entry.naming().map(|naming| (naming, entry.place)),
             counts: Counts::of(entry),
             erased: u64::from(entry.is_erased),
-            matches,
+            matching: matches.then(|| Matching { counts: Counts::of(entry), not_run: 0 }),
             ..Self::NOTHING
         }
     }
@@ -71,7 +84,13 @@ impl Tally {
         self.findings += other.findings;
         self.unchecked += other.unchecked;
         self.erased += other.erased;
-        self.matches |= other.matches;
+        if let Some(more) = other.matching {
+            let matching = self.matching.get_or_insert_default();
+            matching.counts.add(more.counts);
+            matching.not_run += more.not_run;
+        }
+        self.picked_findings += other.picked_findings;
+        self.has_finding_in_period |= other.has_finding_in_period;
     }
 }
 
@@ -138,8 +157,8 @@ pub(super) type Invocations = Vec<(InvocationId, (Naming, Session))>;
 
 impl TallyLists {
     pub(super) fn clear_matches(&mut self) {
-        self.by_session.iter_mut().for_each(|(_, tally)| tally.matches = false);
-        self.by_invocation.iter_mut().for_each(|(_, tally)| tally.matches = false);
+        self.by_session.iter_mut().for_each(|(_, tally)| tally.matching = None);
+        self.by_invocation.iter_mut().for_each(|(_, tally)| tally.matching = None);
     }
 
     /// For tallies that the index kept of the segment that now has this position.

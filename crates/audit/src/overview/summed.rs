@@ -45,17 +45,18 @@ impl Summed {
 
     /// For an entry that matches, and was added elsewhere as one that does not.
     pub(crate) fn add_match(&mut self, entry: &EntrySummary, stream: &StoredStream) {
-        self.add_tally(entry, stream, &Tally { label: Tally::of(entry, true).label, matches: true, ..Tally::NOTHING });
+        let Tally { label, matching, .. } = Tally::of(entry, true);
+        self.add_tally(entry, stream, &Tally { label, matching, ..Tally::NOTHING });
     }
 
     #[inline]
     fn add_tally(&mut self, entry: &EntrySummary, stream: &StoredStream, tally: &Tally) {
         let counts = Counts::of(entry);
-        if tally.matches && counts.total() > 0 {
+        if tally.matching.is_some() && counts.total() > 0 {
             self.activity.at(entry.time).add(counts);
         }
         let is_unattached = entry.decision.is_some() && entry.session().is_none() && !entry.is_erased;
-        self.unattached += u64::from(tally.matches && is_unattached);
+        self.unattached += u64::from(tally.matching.is_some() && is_unattached);
         // A hold names a session, and is no part of it.
         if !stream.is_upkeep() {
             self.tallies.add(entry, tally);

@@ -1,6 +1,6 @@
 //! A report as one HTML file, which runs no script and loads nothing.
 
-use std::io;
+use std::{io, ops::Range};
 
 use decision_ledger::format::for_terminal;
 use maud::{DOCTYPE, Html, Output, ToHtml, html};
@@ -13,6 +13,16 @@ use super::{
 use crate::describe::{self, moment, name, names, number};
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+/// It applies within an element of the class `report`.
+pub const STYLE: &str = include_str!("report.css");
+
+/// Which calls a report lists.
+pub struct Calls<'a> {
+    /// The positions of their rows.
+    pub rows: Range<usize>,
+    /// An address that leads to an entry once its name is added.
+    pub entry_page: Option<&'a str>,
+}
 
 impl Report<'_> {
     /// The list of calls is as long as the ledger, so it can be left out.
@@ -22,34 +32,51 @@ impl Report<'_> {
             meta http-equiv="Content-Security-Policy" content=(POLICY);
             meta name="viewport" content="width=device-width, initial-scale=1";
             title { "Decision report" }
-            style { (Html::from_already_escaped_const(include_str!("report.css"))) }
+            style { (Html::from_already_escaped_const(STYLE)) }
         };
-        let [doctype, head, front] = [DOCTYPE, head, self.front()].map(Html::into_string);
-        write!(out, "{doctype}<html lang=\"en\"><head>{head}</head><body>{front}")?;
-        for (&name, table) in &self.tables {
-            out.write_all(html! { (heading(name)) (summary(table)) }.into_string().as_bytes())?;
-        }
+        let [doctype, head] = [DOCTYPE, head].map(Html::into_string);
+        write!(out, "{doctype}<html lang=\"en\"><head>{head}</head><body class=\"report\"><h1>Decision report</h1>")?;
+        out.write_all(self.summary_html().into_string().as_bytes())?;
         if with_calls {
-            let titles = ["Time", "Session and user", "Call", "Result", "Authority", "Approval"];
-            let head = html! { thead { tr { @for title in titles { th { (title) } } } } };
-            write!(
-                out,
-                "{}<table class=\"calls\">{}<tbody>",
-                heading(TableName::Calls).into_string(),
-                head.into_string()
-            )?;
-            self.write_rows(
-                TableName::Calls,
-                |row, out| out.extend_from_slice(call(row).into_string().as_bytes()),
-                out,
-            )?;
-            out.write_all(b"</tbody></table>")?;
+            self.write_calls_html(&Calls { rows: 0..usize::MAX, entry_page: None }, out)?;
+        } else {
+            out.write_all(b"<p class=\"note\">This summary does not list the calls.</p>")?;
         }
         out.write_all(b"</body></html>\n")
     }
 
+    /// All but the list of calls, to stand in a page.
+    pub fn summary_html(&self) -> Html {
+        html! {
+            (self.front())
+            @for (&name, table) in &self.tables { (heading(name)) (summary(table)) }
+        }
+    }
+
+    /// The list of calls, to stand in a page. It returns whether there are more than it was asked for.
+    pub fn write_calls_html(&self, calls: &Calls<'_>, out: &mut dyn io::Write) -> io::Result<bool> {
+        let titles = ["Time", "Session and user", "Call", "Result", "Authority", "Approval"];
+        let head = html! { thead { tr { @for title in titles { th { (title) } } } } };
+        let above = html! {
+            (heading(TableName::Calls))
+            @if self.content_refusals > 0 { p.note {
+                (number(self.content_refusals)) " of the " (describe::counted(self.counts.refusals, "refusal", "refusals"))
+                " stopped a message, a reply or a result. Only refusals of calls are in this list, and all are under “Refusals by rule”."
+            } }
+        };
+        write!(out, "{}<table class=\"calls\">{}<tbody>", above.into_string(), head.into_string())?;
+        let render = |row: &[Cell<'_>], out: &mut Vec<u8>| {
+            out.extend_from_slice(call(row, calls.entry_page).into_string().as_bytes());
+        };
+        let has_more = self.write_calls(calls.rows.clone(), render, out)?;
+        out.write_all(b"</tbody></table>")?;
+        Ok(has_more)
+    }
+
     fn front(&self) -> Html {
-        let Options { period, session, user, app, tools, .. } = self.options;
+        let Options { filter, session, user, app, tools, .. } = self.options;
+        let period = filter.period;
+        let directory = self.reader.snapshot.directory.to_string_lossy();
         let (integrity, tone) = self.integrity.label();
         let figures = [
             (self.counts.calls, "calls"),
@@ -61,9 +88,8 @@ impl Report<'_> {
         ];
         let undescribed = self.totals.failures() + self.totals.notices() - self.findings.len() as u64;
         html! {
-            h1 { "Decision report" }
             dl {
-                dt { "Ledger" } dd { (for_terminal(&self.reader.snapshot.directory.to_string_lossy())) }
+                @if !directory.is_empty() { dt { "Ledger" } dd { (for_terminal(&directory)) } }
                 dt { "Period" }
                 dd {
                     (period.since.map_or("the first entry".into(), moment)) " to "
@@ -73,6 +99,7 @@ impl Report<'_> {
                 @if let Some(user) = user { dt { "User" } dd { (name(user)) } }
                 @if let Some(app) = app { dt { "App" } dd { (name(app)) } }
                 @if !tools.is_empty() { dt { "Tools" } dd { (names(tools)) } }
+                @if !filter.asks_only_for_time() { dt { "Only entries with" } dd { (filter.describe()) } }
                 dt { "Made" } dd { (moment(self.made)) ", from " (describe::counted(self.totals.entries, "entry", "entries")) }
                 dt { "Integrity" }
                 dd { b.(tone.name()) { (integrity) } ": " (self.integrity.detail) "." @if let Some(note) = self.integrity.note_on_partial() { " " b.waiting { "It is " (note) "." } } @if !self.reader.grounds.is_held_against { " A rollback or a deleted stream shows only against checkpoints kept elsewhere." } }
@@ -118,16 +145,17 @@ fn summary(table: &Table) -> Html {
     let is_number = |column: usize| {
         table.rows.iter().any(|row| matches!(row[column], Cell::Count(_) | Cell::Seconds(_) | Cell::Share(_)))
     };
+    let titles: Vec<_> = table.columns.iter().map(|it| it.replace("_seconds", " wait").replace('_', " ")).collect();
     let numbers: Vec<_> = (0..table.columns.len()).map(is_number).collect();
     html! {
         @if table.rows.is_empty() { p { "None." } } @else {
             table {
-                thead { tr { @for (title, is_number) in table.columns.iter().zip(&numbers) {
-                    th.number[*is_number] { (title.replace("_seconds", " wait").replace('_', " ")) }
+                thead { tr { @for (title, is_number) in titles.iter().zip(&numbers) {
+                    th.number[*is_number] { (title) }
                 } } }
                 tbody { @for row in &table.rows { tr.alarm[row.get(1) == Some(&Cell::Text("finding".into()))] {
-                    @for (cell, is_number) in row.iter().zip(&numbers) {
-                        td.number[*is_number].time[matches!(cell, Cell::Time(_))] { @if *cell == Cell::Empty { "–" } @else { (cell) } }
+                    @for ((cell, is_number), title) in row.iter().zip(&numbers).zip(&titles) {
+                        td.number[*is_number].time[matches!(cell, Cell::Time(_))] data-title=(title) { @if *cell == Cell::Empty { "–" } @else { (cell) } }
                     }
                 } } }
             }
@@ -179,17 +207,23 @@ impl ToHtml for Below<'_> {
 }
 
 /// `row` is as in [`calls::COLUMNS`].
-fn call(row: &[Cell<'_>]) -> Html {
+fn call(row: &[Cell<'_>], entry_page: Option<&str>) -> Html {
     #[rustfmt::skip]
     let [
         time, session, user, _agent, tool, result, authority, principal, guard, rule, approval, approver, wait, findings,
-        arguments, _attempt, _stream, _seq, signed, verdict, _app, evidence,
+        arguments, _attempt, stream, seq, signed, verdict, _app, evidence,
     ]: &[_; calls::COLUMNS.len()] = row.try_into().expect("it is a row of calls");
     let time = time.plain();
     let [day, clock] = [0..10, 11..19].map(|part| time.get(part).unwrap_or_default());
     html! {
         tr.alarm[*findings != Cell::Empty] {
-            td.time { (day) " " (clock) @if signed.plain() == "no" { small { "unsigned" } } }
+            td.time {
+                @match entry_page {
+                    Some(page) => a href={ (page) (stream) ":" (seq.plain()) } { (day) " " (clock) },
+                    None => { (day) " " (clock) }
+                }
+                @if signed.plain() == "no" { small { "unsigned" } }
+            }
             td { (session) (Below("", user)) }
             td { b { (tool) } @if *arguments != Cell::Empty { small { code { (arguments) } } } }
             td { (Words(result)) @if evidence.plain() == "reported" { small { "as reported" } } (Below("by ", guard)) (Below("rule ", rule)) (Below("", findings)) }

@@ -17,10 +17,11 @@ use std::collections::BTreeMap;
 use approvers::Approvers;
 use calls::Notes;
 use decision_ledger::{
-    Error, Result,
+    Error, Result, Snapshot,
     format::{Decision, Timestamp},
 };
 use decision_ledger_calls::{Call, FindingKind, Judgement, PendingFinding};
+pub use html::{Calls, STYLE};
 pub use options::Options;
 use options::Scope;
 pub use table::{Cell, Table, TableName};
@@ -29,8 +30,8 @@ use tools::Use;
 pub use writers::Signer;
 
 use crate::{
-    Integrity, Reader,
-    check::{Finding, Newest, Totals},
+    Filter, Integrity, Period, Reader,
+    check::{Finding, Listing, Newest, Totals},
     describe::{name, owner},
     examiner::{Examiner, Listener},
     gaps,
@@ -51,7 +52,11 @@ pub struct Report<'a> {
     pub signers: BTreeMap<Signer, u64>,
     pub findings: Vec<Finding>,
     tables: BTreeMap<TableName, Table>,
+    /// How many of the refusals are of content, and so have no row among the calls.
+    content_refusals: u64,
     reader: &'a Reader<'a>,
+    /// The blocks that hold what it covers, where the index can tell and they are few.
+    part: Option<Snapshot>,
     scope: Scope,
     notes: Notes,
 }
@@ -59,6 +64,7 @@ pub struct Report<'a> {
 /// What the first scan gathers.
 struct Gathering<'a> {
     reader: &'a Reader<'a>,
+    filter: &'a Filter,
     scope: &'a Scope,
     tally: Tally,
     notes: Notes,
@@ -71,9 +77,12 @@ struct Gathering<'a> {
 
 impl Listener for Gathering<'_> {
     fn finding(&mut self, finding: PendingFinding) -> Result<()> {
+        if !self.reader.is_picked(self.filter, &finding)? {
+            return Ok(());
+        }
         if finding.kind == FindingKind::Gap {
             self.gaps.push(finding);
-        } else if self.scope.covers(&finding.subject) {
+        } else if self.scope.chooses(&finding.subject) {
             self.notes.add_finding(&finding);
             self.keep(finding);
         }
@@ -98,18 +107,28 @@ impl Listener for Gathering<'_> {
 }
 
 impl<'a> Gathering<'a> {
-    fn scan(reader: &'a Reader<'a>, scope: &'a Scope) -> Result<Self> {
+    fn scan(reader: &'a Reader<'a>, part: Option<&Snapshot>, filter: &'a Filter, scope: &'a Scope) -> Result<Self> {
         let (tally, notes, approvers, totals, gaps) = Default::default();
-        let newest = Newest::new(FINDINGS_PER_KIND);
-        let mut gathering = Self { reader, scope, tally, notes, approvers, totals, newest, gaps };
+        let newest = Newest::new(Listing { limit: FINDINGS_PER_KIND, ..Listing::default() });
+        let mut gathering = Self { reader, filter, scope, tally, notes, approvers, totals, newest, gaps };
         let mut examiner = Examiner::new(reader, None);
         let add_row = |block: &mut Block, row: &Row<'_>| block.add(row, scope);
-        reader.scan(None, add_row, |block| {
-            gathering.tally.add(&block, scope);
-            block.entries.iter().try_for_each(|entry| examiner.push(entry, &mut gathering))?;
-            reader.recycle(block.entries);
-            GO_ON
+        reader.within(part, |reader| {
+            reader.scan(None, add_row, |block| {
+                gathering.tally.add(&block, scope);
+                if part.is_none() {
+                    block.entries.iter().try_for_each(|entry| examiner.push(entry, &mut gathering))?;
+                }
+                reader.recycle(block.entries);
+                GO_ON
+            })
         })?;
+        if part.is_some() {
+            reader.each_eventful(&Period::default().range(), part, |entry| {
+                gathering.tally.note_setup(reader, entry)?;
+                examiner.push(entry, &mut gathering)
+            })?;
+        }
         examiner.finish(&mut gathering)?;
         gathering.keep_gaps()?;
         Ok(gathering)
@@ -122,12 +141,10 @@ impl<'a> Gathering<'a> {
 
     fn keep_gaps(&mut self) -> Result<()> {
         let (scope, covered) = (self.scope, self.tally.writers.sum());
-        let period = scope.period.start..=scope.period.end - 1;
-        let times = if scope.chooses_sessions() { covered.first..=covered.last } else { period.clone() };
+        let times = if scope.chooses_sessions() { covered.first..=covered.last } else { i64::MIN..=i64::MAX };
         for finding in std::mem::take(&mut self.gaps) {
             let Some(entry) = self.reader.entry(finding.subject.place)? else { continue };
-            let is_in_period = entry.gap.as_ref().is_some_and(|gap| gaps::overlaps(gap, &period));
-            if is_in_period && gaps::could_concern(&entry, |session| scope.may_choose(session), times.clone()) {
+            if gaps::could_concern(&entry, |session| scope.may_choose(session), times.clone()) {
                 self.keep(finding);
             }
         }
@@ -137,8 +154,10 @@ impl<'a> Gathering<'a> {
 
 impl Reader<'_> {
     pub fn report<'a>(&'a self, options: &'a Options) -> Result<Report<'a>> {
-        let scope = Scope::new(options, self)?;
-        let Gathering { tally, mut notes, approvers, mut totals, newest, .. } = Gathering::scan(self, &scope)?;
+        let part = self.part_for(options);
+        let scope = self.within(part.as_ref(), |reader| Scope::new(options, reader))?;
+        let Gathering { tally, mut notes, approvers, mut totals, newest, .. } =
+            Gathering::scan(self, part.as_ref(), &options.filter, &scope)?;
         let covered = tally.writers.sum();
         if scope.chooses_sessions() && covered.entries == 0 {
             return Err(self.nothing_to_report(options));
@@ -168,10 +187,21 @@ impl Reader<'_> {
             signers,
             findings,
             tables,
+            content_refusals: tally.content_refusals,
             reader: self,
+            part,
             scope,
             notes,
         })
+    }
+
+    /// A part is read twice, so it has to be small. Chosen sessions are told by entries outside the period too.
+    fn part_for(&self, options: &Options) -> Option<Snapshot> {
+        let chooses_sessions = options.session.is_some() || options.user.is_some() || options.app.is_some();
+        let index = self.index.filter(|_| !chooses_sessions && !options.filter.is_empty())?;
+        let part = index.matching(self.snapshot, &options.filter);
+        let bytes: u64 = part.segments().map(|(_, segment)| segment.scanned_bytes()).sum();
+        (bytes < self.snapshot.bytes() / 2).then_some(part)
     }
 
     fn nothing_to_report(&self, options: &Options) -> Error {

@@ -4,18 +4,19 @@ use std::ops::Range;
 
 use decision_ledger::{Result, Trust, stored_label};
 use decision_ledger_calls::{
-    EntrySummary, Owner, Session,
+    EntrySummary, Owner, Place, Session,
     keys::{InvocationId, SessionId, Set, ToolName},
 };
 
 use crate::{
-    Period, Reader, needle,
+    Filter, Reader, needle,
     reader::{GO_ON, Row},
 };
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    pub period: Period,
+    /// Only the entries that this matches, and the findings that it picks.
+    pub filter: Filter,
     pub session: Option<String>,
     /// Only the sessions of this user.
     pub user: Option<String>,
@@ -30,6 +31,8 @@ pub struct Options {
 /// [`Options`] as keys.
 pub(super) struct Scope {
     pub(super) period: Range<i64>,
+    /// The places of the entries that the filter matches, in order. `None` if it asks only for a period.
+    matching: Option<Vec<Place>>,
     session: Option<SessionId>,
     owner: Owner,
     tools: Vec<ToolName>,
@@ -44,7 +47,8 @@ impl Scope {
         let [session, user, app] =
             [&options.session, &options.user, &options.app].map(|id| id.as_deref().map(stored_label));
         let mut scope = Self {
-            period: options.period.range(),
+            period: options.filter.period.range(),
+            matching: places_of(&options.filter, reader)?,
             session: session.as_deref().map(SessionId::of_text),
             owner: Owner::named(user.as_deref(), app.as_deref()),
             tools: options.tools.iter().map(|tool| ToolName::of_text(&stored_label(tool))).collect(),
@@ -100,6 +104,14 @@ impl Scope {
 
     #[inline]
     pub(super) fn covers(&self, entry: &EntrySummary) -> bool {
+        self.period.contains(&entry.time)
+            && self.matching.as_ref().is_none_or(|places| places.binary_search(&entry.place).is_ok())
+            && self.chooses(entry)
+    }
+
+    /// Whether the entry is of the chosen sessions and tools, whatever the filter says.
+    #[inline]
+    pub(super) fn chooses(&self, entry: &EntrySummary) -> bool {
         let follows_chosen = || {
             let may_be_theirs = match entry.has_chosen_invocation {
                 true => self.owner.may_be(entry.owner) && entry.owner.includes(Owner { app: None, ..self.owner }),
@@ -109,8 +121,20 @@ impl Scope {
                 && may_be_theirs
                 && entry.invocation.is_some_and(|id| self.invocations.contains(&id))
         };
-        self.period.contains(&entry.time)
-            && (self.tools.is_empty() || entry.tool.is_some_and(|tool| self.tools.contains(&tool)))
+        (self.tools.is_empty() || entry.tool.is_some_and(|tool| self.tools.contains(&tool)))
             && (!self.chooses_sessions() || self.is_of_chosen_session(entry) || follows_chosen())
     }
+}
+
+fn places_of(filter: &Filter, reader: &Reader<'_>) -> Result<Option<Vec<Place>>> {
+    if filter.asks_only_for_time() {
+        return Ok(None);
+    }
+    let collect = |found: &mut Vec<Place>, row: &Row<'_>| filter.select(row, |_| row.place).map(|it| found.extend(it));
+    let mut places = Vec::new();
+    reader.scan(filter.needle().as_ref(), collect, |found| {
+        places.extend(found);
+        GO_ON
+    })?;
+    Ok(Some(places))
 }

@@ -79,6 +79,7 @@ impl Block {
 #[derive(Default)]
 struct Counted {
     counts: Counts,
+    content_refusals: u64,
     uses: Vec<Use>,
     refusals: Vec<(GroupId, Place)>,
     boundaries: Vec<(GroupId, Place)>,
@@ -93,6 +94,7 @@ impl Counted {
         match entry.decision {
             Some(Decision::ToolCall) => self.uses.push(Use::of(entry, view)),
             Some(_) if entry.is_refusal() => {
+                self.content_refusals += u64::from(entry.is(Decision::ContentRefused));
                 let mut key = GroupId::of_pair(0, 0);
                 for part in view.policy().get_each(["source", "by", "rule", "revision"]) {
                     key = GroupId::within(key.hash(), part).unwrap_or(GroupId::of_pair(key.hash(), 0));
@@ -114,6 +116,7 @@ impl Counted {
 #[derive(Default)]
 pub(super) struct Tally {
     pub(super) counts: Counts,
+    pub(super) content_refusals: u64,
     pub(super) writers: Writers,
     pub(super) tools: Tools,
     refusals: Rows,
@@ -127,11 +130,21 @@ impl Tally {
         self.writers.add(block.entries.iter().filter(|entry| scope.covers(entry)));
         let block = &block.counted;
         self.counts.add(block.counts);
+        self.content_refusals += block.content_refusals;
         block.uses.iter().for_each(|call| self.tools.add(call));
         block.refusals.iter().for_each(|&(key, place)| self.refusals.add(key, place));
         block.boundaries.iter().for_each(|&(key, place)| self.boundaries.add(key, place));
         self.setups.extend(block.setups.iter().copied());
         self.cited_setups.extend(&block.cited_setups);
+    }
+
+    /// For an entry that may lie in no block which was added.
+    pub(super) fn note_setup(&mut self, reader: &Reader<'_>, entry: &EntrySummary) -> Result<()> {
+        if entry.kind == Kind::Setup {
+            let id = reader.reread(entry.place, |_, view| Ok(SetupId::of(view.setup_id())))?.flatten();
+            self.setups.extend(id.map(|id| (id, entry.place)));
+        }
+        Ok(())
     }
 
     pub(super) fn refusals(&self, reader: &Reader<'_>) -> Result<Table> {

@@ -1,6 +1,9 @@
 //! Writes one table of a report as CSV or JSON.
 
-use std::{io, ops::ControlFlow};
+use std::{
+    io,
+    ops::{ControlFlow, Range},
+};
 
 use serde_json::Value;
 
@@ -33,26 +36,27 @@ impl Report<'_> {
         self.tables.get(&name).map_or(&calls::COLUMNS, |table| table.columns)
     }
 
-    pub(super) fn write_rows(
+    fn write_rows(
         &self,
         name: TableName,
         render: impl Fn(&[Cell<'_>], &mut Vec<u8>) + Sync,
         out: &mut dyn io::Write,
     ) -> io::Result<()> {
-        let Some(table) = self.tables.get(&name) else { return self.write_calls(render, out) };
+        let Some(table) = self.tables.get(&name) else { return self.write_calls(0..usize::MAX, render, out).map(drop) };
         let mut bytes = Vec::new();
         table.rows.iter().for_each(|row| render(row, &mut bytes));
         out.write_all(&bytes)
     }
 
-    /// Writer by writer, each in its own order.
-    fn write_calls(
+    /// Writes the rows with these positions, writer by writer and each in its own order. It returns whether there are more.
+    pub(super) fn write_calls(
         &self,
+        wanted: Range<usize>,
         render: impl Fn(&[Cell<'_>], &mut Vec<u8>) + Sync,
         out: &mut dyn io::Write,
-    ) -> io::Result<()> {
+    ) -> io::Result<bool> {
         let (scope, notes) = (&self.scope, &self.notes);
-        let render_row = |bytes: &mut Vec<u8>, row: &Row<'_>| {
+        let render_row = |rendered: &mut Rendered, row: &Row<'_>| {
             if !calls::may_have_row(row.bytes) {
                 return Ok(());
             }
@@ -61,16 +65,36 @@ impl Report<'_> {
                 if scope.covers(&entry)
                     && let Some(cells) = notes.row(&entry, row.bytes, view)
                 {
-                    render(&cells, bytes);
+                    rendered.starts.push(rendered.bytes.len());
+                    render(&cells, &mut rendered.bytes);
                 }
                 Ok(())
             })
         };
         let mut written = Ok(());
-        let scanned = self.reader.scan(None, render_row, |bytes| {
-            written = out.write_all(&bytes);
-            Ok(if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
-        });
-        written.and(scanned.map_err(io::Error::other))
+        let mut rows_so_far = 0;
+        let write_block = |rendered: Rendered| {
+            let [first, end] = [wanted.start, wanted.end].map(|row| rendered.start_of(row.saturating_sub(rows_so_far)));
+            written = out.write_all(&rendered.bytes[first..end]);
+            rows_so_far += rendered.starts.len();
+            let goes_on = written.is_ok() && rows_so_far <= wanted.end;
+            Ok(if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        };
+        let scanned = self.reader.within(self.part.as_ref(), |reader| reader.scan(None, render_row, write_block));
+        written.and(scanned.map_err(io::Error::other))?;
+        Ok(rows_so_far > wanted.end)
+    }
+}
+
+/// The rows of one block.
+#[derive(Default)]
+struct Rendered {
+    bytes: Vec<u8>,
+    starts: Vec<usize>,
+}
+
+impl Rendered {
+    fn start_of(&self, row: usize) -> usize {
+        self.starts.get(row).copied().unwrap_or(self.bytes.len())
     }
 }

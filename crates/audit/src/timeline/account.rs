@@ -1,14 +1,14 @@
 //! The whole account of one step, as rows that a terminal and a page both lay out.
 
 use decision_ledger::format::{Decision, Entry, Evidence, Kind, PolicyOutcome, Source, Verdict};
-use decision_ledger_calls::{Grade, arguments::changes, keys::Set, resolution_of};
+use decision_ledger_calls::{Grade, arguments::has_changed_answer, keys::Set, resolution_of};
 use serde_json::Value;
 
 use super::step::{Event, FirstSeen, Step};
 use crate::describe::{self, Tone, name, names};
 
 /// Values are cut to this many characters.
-const WIDTH: usize = 2000;
+pub(super) const WIDTH: usize = 2000;
 
 /// Facts under one heading. The text is escaped.
 pub struct Section {
@@ -18,18 +18,8 @@ pub struct Section {
     pub rows: Vec<(String, String, Tone)>,
 }
 
-/// One argument at each stage that the call reached. The text is escaped.
-pub struct ArgumentRow {
-    pub name: String,
-    /// Each with whether it differs from the one before.
-    pub values: Vec<(String, bool)>,
-    pub first_seen: Option<String>,
-    /// The words around its value where that was first seen. Nobody vouches for them.
-    pub excerpts: Vec<String>,
-}
-
 impl FirstSeen {
-    fn source(&self) -> String {
+    pub(super) fn source(&self) -> String {
         let tool = self.tool.as_deref().map_or("an earlier call".into(), name);
         self.number.map_or(tool.clone(), |number| format!("step {number} ({tool})"))
     }
@@ -42,7 +32,7 @@ impl Step {
     }
 
     /// Those of the arguments whose paths are wanted, each once and on one line.
-    fn excerpts(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
+    pub(super) fn excerpts(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
         let mut shown = Set::default();
         let arguments = self.first_seen.iter().map(|seen| &seen.argument).filter(|path| is_wanted(path));
         let excerpts = arguments.filter_map(|path| self.untrusted_excerpts.get(path)).map(|words| words.raw());
@@ -85,44 +75,10 @@ impl Step {
         }
     }
 
-    /// The names of the stages, and a row for each argument.
-    pub fn argument_table(&self) -> (Vec<&'static str>, Vec<ArgumentRow>) {
-        let asked = if self.was_approved { "approved" } else { "asked" };
-        let stages =
-            [("proposed", &self.proposed_args), (asked, &self.approved_args), ("executed", &self.executed_args)];
-        let (titles, stages): (Vec<_>, Vec<&Value>) =
-            stages.into_iter().filter_map(|(title, args)| Some((title, args.as_ref()?))).unzip();
-        let mut seen = Set::default();
-        let keys = stages.iter().flat_map(|args| match args {
-            Value::Object(members) => members.keys().map(Some).collect(),
-            _ => vec![None],
-        });
-        let rows = keys.filter(|key| seen.insert(*key)).map(|key| {
-            let of = |args: &&Value| key.map_or(Some(*args), |key| args.get(key)).cloned();
-            let values: Vec<_> = stages.iter().map(of).collect();
-            let differs = |at: usize| match (&values[at.saturating_sub(1)], &values[at]) {
-                (Some(before), Some(after)) => !changes(before, after, self.was_cut()).is_empty(),
-                (before, after) => before != after,
-            };
-            let show = |at: usize| values[at].as_ref().map_or("absent".into(), |value| describe::value(value, WIDTH));
-            let is_within = |path: &str| {
-                let rest = key.and_then(|key| path.strip_prefix(key.as_str()));
-                rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
-            };
-            let first_seen = self.first_seen.iter().find(|seen| is_within(&seen.argument));
-            ArgumentRow {
-                name: key.map_or("all".into(), |key| name(key)),
-                values: (0..values.len()).map(|at| (show(at), differs(at))).collect(),
-                first_seen: first_seen.map(|seen| format!("first seen in the result of {}", seen.source())),
-                excerpts: self.excerpts(is_within),
-            }
-        });
-        (titles, rows.collect())
-    }
-
     /// Everything but the arguments and the model's words. A section with nothing to say is left out.
     pub fn account(&self, setups: &[Entry]) -> Vec<Section> {
         let sections = [
+            ("Attempts", self.several_attempts()),
             ("Guards", self.guards()),
             ("Approval", self.approval()),
             ("Authority", self.authority()),
@@ -144,6 +100,20 @@ impl Step {
         self.events.iter().map(|event| &event.entry)
     }
 
+    /// The other sections say all of a single attempt.
+    fn several_attempts(&self) -> Rows {
+        let mut rows = Rows::default();
+        for attempt in self.attempts.iter().filter(|_| self.attempts.len() > 1) {
+            let event = &self.events[attempt.event];
+            let (verdict, tone) = attempt.verdict.map_or(("", event.tone), verdict_of);
+            let moment = describe::moment(event.timestamp);
+            let parts = [&moment, &event.label.to_lowercase(), &event.detail, verdict];
+            let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+            rows.0.push((attempt.title.clone(), parts.join(" · "), tone));
+        }
+        rows
+    }
+
     /// Those of the last pass that they could be seen in, and any that only an earlier pass met.
     fn guards(&self) -> Rows {
         let mut rows = Rows::default();
@@ -158,6 +128,9 @@ impl Step {
         for (check, when) in earlier.chain(checks.into_iter().flatten().map(|check| (check, ""))) {
             let (verdict, tone) = match check.verdict {
                 Verdict::Passed => ("passed", Tone::Plain),
+                Verdict::Changed if self.entries().any(|entry| has_changed_answer(entry, check)) => {
+                    ("changed the approver's answer", Tone::Alarm)
+                }
                 Verdict::Changed => ("changed the arguments", Tone::Waiting),
                 Verdict::Escalated => ("asked for approval", Tone::Waiting),
                 Verdict::Stopped => ("stopped the call", Tone::Refused),
@@ -211,11 +184,7 @@ impl Step {
             rows.name("standing grant", &event.entry.grant_id);
         }
         rows.0.extend(self.verdict.map(|grade| {
-            let (text, tone) = match grade {
-                Grade::Approved => ("it ran as it was approved", Tone::Approved),
-                Grade::Unchecked => ("it could not be checked", Tone::Waiting),
-                Grade::Violated => ("it did not run as it was approved", Tone::Alarm),
-            };
+            let (text, tone) = verdict_of(grade);
             ("verdict".into(), text.into(), tone)
         }));
         rows
@@ -297,6 +266,14 @@ impl Step {
             rows.add("entries", Some(format!("{} of stream {}", seqs.join(", "), same[0].entry.stream)));
         }
         rows
+    }
+}
+
+fn verdict_of(grade: Grade) -> (&'static str, Tone) {
+    match grade {
+        Grade::Approved => ("it ran as it was approved", Tone::Approved),
+        Grade::Unchecked => ("it could not be checked", Tone::Waiting),
+        Grade::Violated => ("it did not run as it was approved", Tone::Alarm),
     }
 }
 

@@ -10,7 +10,7 @@ use decision_ledger_calls::{
 };
 use memchr::memmem::Finder;
 
-use super::subject::{Candidates, MAX_ENTRIES, Subject, ids_in, too_many};
+use super::subject::{Candidates, Chosen, MAX_ENTRIES, Several, Subject, ids_in, too_many};
 use crate::{
     Reader, needle,
     reader::{GO_ON, Row, Unreadable},
@@ -65,7 +65,7 @@ impl Block {
 }
 
 /// Only the entries that may be of `owner` count as named.
-pub(super) fn gather(reader: &Reader<'_>, start: &str, owner: Owner) -> Result<Gathered> {
+pub(super) fn gather(reader: &Reader<'_>, start: &str, owner: Owner) -> Result<Result<Gathered, Several>> {
     let mut candidates = Candidates::new(start);
     let (mut gaps, mut setups, mut erased) = (Vec::new(), Map::default(), 0);
     let add_row = |block: &mut Block, row: &Row<'_>| block.add(row, start);
@@ -84,14 +84,19 @@ pub(super) fn gather(reader: &Reader<'_>, start: &str, owner: Owner) -> Result<G
         GO_ON
     })?;
     let lost_entries = || has_lost_entries(reader, &gaps, start);
-    let (subject, id, mut entries) = candidates
-        .choose(erased + reader.grounds.counted.unsearched, owner != Owner::default())
-        .or_else(|error| match lost_entries()? {
-            true => {
-                Err(Error::Usage(format!("{error}. A gap names that session, so its entries were lost; see `check`")))
+    let chosen =
+        candidates.choose(erased + reader.grounds.counted.unsearched, owner != Owner::default()).or_else(|error| {
+            match lost_entries()? {
+                true => Err(Error::Usage(format!(
+                    "{error}. A gap names that session, so its entries were lost; see `check`"
+                ))),
+                false => Err(error),
             }
-            false => Err(error),
         })?;
+    let Chosen { subject, id, mut entries } = match chosen {
+        Ok(chosen) => chosen,
+        Err(several) => return Ok(Err(several)),
+    };
     let named = entries.iter().filter(|entry| entry.owner.may_be(owner)).map(|entry| entry.place).collect();
 
     if subject != Subject::Session {
@@ -102,7 +107,7 @@ pub(super) fn gather(reader: &Reader<'_>, start: &str, owner: Owner) -> Result<G
         add_erased(reader, &mut entries)?;
     }
     add_rest_of_calls(reader, &mut entries)?;
-    Ok(Gathered { subject, id, named, entries, gaps, setups, called })
+    Ok(Ok(Gathered { subject, id, named, entries, gaps, setups, called }))
 }
 
 fn has_lost_entries(reader: &Reader<'_>, gaps: &[EntrySummary], session_id: &str) -> Result<bool> {

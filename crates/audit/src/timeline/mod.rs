@@ -1,17 +1,22 @@
 //! One timeline for a session, an invocation, a call or a trace, across pauses, workers and sub-agents.
 
 mod account;
+mod arguments;
 mod arrange;
+mod difference;
 mod gather;
 mod judged;
 mod narrate;
 mod remote;
+mod stages;
 mod step;
 mod subject;
+mod window;
 
 use std::collections::BTreeSet;
 
-pub use account::{ArgumentRow, Section};
+pub use account::Section;
+pub use arguments::{ArgumentRow, ArgumentTable, ArgumentValue};
 use decision_ledger::{
     Error, Result,
     format::{Decision, Entry, Gap, Timestamp, line::Line},
@@ -22,22 +27,21 @@ use decision_ledger_calls::{
     keys::{Map, Set, SetupId},
     put_in_order,
 };
+pub use difference::Piece;
 use gather::Gathered;
 use judged::Judged;
 use serde::Serialize;
 pub use step::{Event, FirstSeen, SessionName, Step};
-pub use subject::Subject;
+pub use subject::{Several, Subject};
+use window::Omitted;
 
 use crate::{
-    Damage, Integrity, Period, Reader,
+    Damage, EntryId, Filter, Integrity, Period, Reader,
     check::Finding,
     describe::{self, counted},
     gaps,
 };
 
-/// A timeline shows at most the newest so many entries, and so many of their bytes.
-const MAX_SHOWN: usize = 10_000;
-const MAX_SHOWN_BYTES: u64 = 12 << 20;
 /// Findings are described for at most so many of a timeline's entries, the failures first.
 const MAX_FINDINGS: usize = 1000;
 
@@ -50,6 +54,10 @@ pub struct Options {
     pub user: Option<String>,
     /// Of the sessions that have one id, only those of this app. An empty name stands for none.
     pub app: Option<String>,
+    /// The entries that this matches are marked. An empty filter marks none.
+    pub marks: Filter,
+    /// A timeline that is too long to show whole is shown around this entry, or else around the first that is marked.
+    pub focus: Option<EntryId>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -74,6 +82,9 @@ pub struct Timeline {
     pub steps: Vec<Step>,
     /// How many earlier entries were left out for the size of the timeline.
     pub omitted: u64,
+    /// The same, of later entries. There are some only where the timeline has a focus or marks.
+    #[serde(skip)]
+    pub omitted_later: u64,
     pub damage: Damage,
 }
 
@@ -125,6 +136,11 @@ fn events_of(steps: &[Step]) -> impl Iterator<Item = &Event> {
 impl Reader<'_> {
     /// The timeline of what has this id, or of the only thing whose id starts so.
     pub fn timeline(&self, id: &str, options: &Options) -> Result<Timeline> {
+        Ok(self.timeline_or_several(id, options)??)
+    }
+
+    /// [`timeline`](Self::timeline) for a caller that can offer a choice.
+    pub fn timeline_or_several(&self, id: &str, options: &Options) -> Result<Result<Timeline, Several>> {
         let [user, app] = [&options.user, &options.app].map(|name| name.as_deref().map(stored_label));
         let options = &Options { user, app, ..options.clone() };
         // Space around an id was most likely pasted with it, and may be part of it.
@@ -134,17 +150,28 @@ impl Reader<'_> {
         }
     }
 
-    fn timeline_of_exactly(&self, id: &str, options: &Options) -> Result<Timeline> {
+    fn timeline_of_exactly(&self, id: &str, options: &Options) -> Result<Result<Timeline, Several>> {
         if id.is_empty() {
             return Err(Error::Usage("the id is empty".into()));
         }
-        let Gathered { subject, id, named, mut entries, gaps, setups, called } =
-            gather::gather(self, &stored_label(id), options.owner())?;
+        match gather::gather(self, &stored_label(id), options.owner())? {
+            Ok(gathered) => self.timeline_of(gathered, options).map(Ok),
+            Err(several) => Ok(Err(several)),
+        }
+    }
+
+    fn timeline_of(&self, gathered: Gathered, options: &Options) -> Result<Timeline> {
+        let Gathered { subject, id, named, mut entries, gaps, setups, called } = gathered;
         let mut judged = Judged::of(&entries, &gaps, self)?;
         put_in_order(&mut entries, |entry| entry);
         entries.retain(|entry| options.period.range().contains(&entry.time));
-        let omitted = keep_near(&mut entries, |entry| subject == Subject::Session || named.contains(&entry.place));
-        let events = self.read_events(entries)?;
+        let mut omitted = Omitted::default();
+        if !window::fits(&entries) {
+            let is_wanted = |entry: &EntrySummary| subject == Subject::Session || named.contains(&entry.place);
+            let focus = self.position_of_focus(&entries, options)?;
+            omitted = window::narrow(&mut entries, is_wanted, focus, &judged);
+        }
+        let events = self.read_events(entries, &options.marks)?;
 
         let mut steps = arrange::into_steps(events, &judged);
         arrange::assign_sessions(&mut steps, &named);
@@ -156,7 +183,7 @@ impl Reader<'_> {
         if subject != Subject::Session {
             arrange::focus(&mut steps, &named);
         }
-        self.add_findings(&mut steps, &mut judged)?;
+        self.add_findings(&mut steps, &mut judged, options.focus.as_ref())?;
 
         let times = || events_of(&steps).map(|event| event.summary.time);
         let Some((started, ended)) = times().min().zip(times().max()) else {
@@ -184,29 +211,49 @@ impl Reader<'_> {
             gaps: self.gaps_concerning(&steps, &gaps, started, ended)?,
             setups: setups.into_iter().filter_map(|place| self.entry(place).transpose()).collect::<Result<_>>()?,
             steps,
-            omitted,
+            omitted: omitted.earlier,
+            omitted_later: omitted.later,
             damage: self.damage(),
         })
     }
 
-    fn read_events(&self, entries: Vec<EntrySummary>) -> Result<Vec<Event>> {
+    fn position_of_focus(&self, entries: &[EntrySummary], options: &Options) -> Result<Option<usize>> {
+        let is_focus = |place: Place| match &options.focus {
+            Some(id) => Ok(self.stream(place).name == id.stream && self.id_of(place)?.as_ref() == Some(id)),
+            None if options.marks.is_empty() => Ok(false),
+            None => self.is_match(&options.marks, place),
+        };
+        for (position, entry) in entries.iter().enumerate() {
+            if is_focus(entry.place)? {
+                return Ok(Some(position));
+            }
+        }
+        Ok(None)
+    }
+
+    fn read_events(&self, entries: Vec<EntrySummary>, marks: &Filter) -> Result<Vec<Event>> {
         let mut events = Vec::new();
         for summary in entries {
             let bytes = self.line(summary.place)?;
             let altered = Line::split(&bytes).is_ok_and(|line| self.is_altered(self.stream(summary.place), &line));
-            events
-                .extend(self.parse(summary.place, &bytes).map(|entry| Event { altered, ..Event::new(summary, entry) }));
+            let is_marked = !marks.is_empty() && self.is_match(marks, summary.place)?;
+            let entry = self.parse(summary.place, &bytes);
+            events.extend(entry.map(|entry| Event { altered, is_marked, ..Event::new(summary, entry) }));
         }
         Ok(events)
     }
 
-    fn add_findings(&self, steps: &mut [Step], judged: &mut Judged) -> Result<()> {
+    fn add_findings(&self, steps: &mut [Step], judged: &mut Judged, focus: Option<&EntryId>) -> Result<()> {
         let mut step_of_entry = Map::default();
         for (position, step) in steps.iter().enumerate() {
             step_of_entry.extend(step.events.iter().map(|event| (event.summary.place, position)));
         }
         judged.findings.retain(|finding| step_of_entry.contains_key(&finding.subject.place));
-        judged.findings.sort_by_key(|finding| (finding.kind, finding.subject.time));
+        let in_focus = focus.and_then(|id| steps.iter().position(|step| step.has_entry(id)));
+        let is_elsewhere = |place| Some(step_of_entry[&place]) != in_focus;
+        judged
+            .findings
+            .sort_by_key(|finding| (is_elsewhere(finding.subject.place), finding.kind, finding.subject.time));
         for finding in judged.findings.iter().take(MAX_FINDINGS) {
             steps[step_of_entry[&finding.subject.place]].findings.push(Finding::of(finding, self)?);
         }
@@ -273,23 +320,4 @@ fn keep_own_sessions(steps: &mut Vec<Step>, named: &Set<Place>, called: &Set<Ses
         Some(session) => own.contains(&session) || step.is_remote || is_answered_by_wanted(step),
         None => !own.is_empty() || wants_anyone,
     });
-}
-
-/// If there are too many, keeps those up to a little past the last that is wanted. Returns how many wanted ones went.
-fn keep_near(entries: &mut Vec<EntrySummary>, is_wanted: impl Fn(&EntrySummary) -> bool) -> u64 {
-    if count_fitting(entries) < entries.len() {
-        entries.truncate(entries.iter().rposition(&is_wanted).unwrap_or(0) + 100);
-    }
-    let excess = entries.len() - count_fitting(entries);
-    entries.drain(..excess).filter(is_wanted).count() as u64
-}
-
-/// How many of the last entries a timeline can show.
-fn count_fitting(entries: &[EntrySummary]) -> usize {
-    let mut bytes = 0;
-    let fits = |entry: &&EntrySummary| {
-        bytes += u64::from(entry.place.length);
-        bytes <= MAX_SHOWN_BYTES
-    };
-    entries.iter().rev().take(MAX_SHOWN).take_while(fits).count()
 }

@@ -9,6 +9,7 @@ use decision_ledger_calls::{
 
 use super::{
     judged::Judged,
+    stages,
     step::{Event, SessionName, Step},
 };
 use crate::describe::{self, Tone, name};
@@ -67,7 +68,6 @@ fn summarise(step: &mut Step, judged: &Judged, positions: &Map<Place, usize>) {
     step.approved_args = approved_args;
     step.executed_args = executed_args;
     step.wait_seconds = standing.wait_seconds();
-    step.was_approved = standing.answer.is_some_and(|answer| answer.allows());
     step.id =
         step.first(|entry| entry.attempt_id.clone()).or_else(|| step.first(|entry| entry.confirmation_id.clone()));
     step.agent = step.first(|entry| entry.agent.clone());
@@ -85,6 +85,8 @@ fn summarise(step: &mut Step, judged: &Judged, positions: &Map<Place, usize>) {
     step.changed_by = step.events.iter().flat_map(|event| changers(&event.entry)).collect();
     step.changed_by.sort();
     step.changed_by.dedup();
+    step.attempts = stages::attempts_of(step, judged);
+    step.stages = stages::stages_of(step, judged);
 }
 
 /// Whether the entry is a `tool_call` that says nothing of whose credential was used.
@@ -125,6 +127,7 @@ fn tell_run(event: &mut Event, attempt: &Attempt, outcome: Option<&Event>) {
     }
     if let Some(outcome) = outcome {
         event.unsigned |= outcome.unsigned;
+        event.altered |= outcome.altered;
         if has_error || outcome.entry.replaced_by.is_some() || matches!(state, State::Raised | State::Cancelled) {
             event.add_detail(&describe::outcome(&outcome.entry));
         }

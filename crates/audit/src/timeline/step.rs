@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use decision_ledger::format::{Decision, Entry, Timestamp, Untrusted};
+use decision_ledger::format::{Decision, Entry, Resolution, Timestamp, Untrusted};
 use decision_ledger_calls::{
     EntrySummary, Grade, Session, State,
     arguments::{Change, are_cut},
@@ -11,6 +11,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
+    EntryId,
     check::Finding,
     describe::{self, Tone},
 };
@@ -33,6 +34,9 @@ pub struct Event {
     /// Whether another event of the step already says what this one does.
     #[serde(skip)]
     pub is_implied: bool,
+    /// Whether the filter that the timeline was marked by matches it.
+    #[serde(skip)]
+    pub is_marked: bool,
     #[serde(skip)]
     pub(super) summary: EntrySummary,
 }
@@ -51,6 +55,7 @@ impl Event {
             first_action_after: None,
             entry,
             is_implied: false,
+            is_marked: false,
             summary,
         }
     }
@@ -93,6 +98,25 @@ impl SessionName {
             None => owner,
         }
     }
+}
+
+/// The arguments at one point of a call.
+#[derive(Clone, Debug)]
+pub(super) struct Stage {
+    /// Such as `approved` or `run 2`.
+    pub(super) title: String,
+    pub(super) args: Value,
+    /// The position of the stage that it is held against. That of a run is the one that was approved for it.
+    pub(super) basis: usize,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct NamedAttempt {
+    /// Such as `run 2` or `refused`.
+    pub(super) title: String,
+    /// Its position among the step's events.
+    pub(super) event: usize,
+    pub(super) verdict: Option<Grade>,
 }
 
 /// One call from its proposal to its outcome, or one decision that concerns no call.
@@ -141,20 +165,43 @@ pub struct Step {
     /// The position of the step in which the work went to that service, until the steps are nested.
     #[serde(skip)]
     pub(super) handed_over_in: Option<usize>,
-    /// Whether the answer that counted allowed the call.
+    /// The arguments as each of its entries has them, in order.
     #[serde(skip)]
-    pub(super) was_approved: bool,
+    pub(super) stages: Vec<Stage>,
+    #[serde(skip)]
+    pub(super) attempts: Vec<NamedAttempt>,
     #[serde(skip)]
     pub(super) session: Option<Session>,
 }
 
 impl Step {
+    /// Names the step for as long as the ledger has it. It is of the last entry, which a prune takes last.
+    pub fn anchor(&self) -> EntryId {
+        EntryId::of(&self.events[self.events.len() - 1].entry)
+    }
+
+    pub fn has_entry(&self, id: &EntryId) -> bool {
+        self.events.iter().any(|event| id.names(&event.entry))
+    }
+
+    pub fn is_marked(&self) -> bool {
+        self.events.iter().any(|event| event.is_marked)
+    }
+
+    pub fn is_altered(&self) -> bool {
+        self.events.iter().any(|event| event.altered)
+    }
+
     pub(super) fn all(&self, decision: Decision) -> impl DoubleEndedIterator<Item = &Event> {
         self.events.iter().filter(move |event| event.summary.is(decision))
     }
 
     pub(super) fn first<T>(&self, field: impl Fn(&Entry) -> Option<T>) -> Option<T> {
         self.events.iter().find_map(|event| field(&event.entry))
+    }
+
+    pub(super) fn was_edited(&self) -> bool {
+        self.all(Decision::ConfirmationResolved).any(|answer| answer.summary.resolution == Some(Resolution::Edited))
     }
 
     pub(super) fn was_cut(&self) -> bool {

@@ -43,6 +43,28 @@ pub(super) fn too_many() -> Error {
     Error::Usage(format!("that has over {} entries, too many for a timeline; use `find`", number(MAX_ENTRIES as u64)))
 }
 
+/// What was typed is the start of several ids.
+#[derive(Clone, Debug)]
+pub struct Several {
+    typed: String,
+    /// The first few.
+    pub ids: Vec<(Subject, String)>,
+}
+
+impl From<Several> for Error {
+    fn from(several: Several) -> Self {
+        let ids: Vec<_> = several.ids.iter().map(|(subject, id)| format!("{} {}", subject.name(), name(id))).collect();
+        Self::Usage(format!("several ids start with {}, such as {}", name(&several.typed), ids.join(", ")))
+    }
+}
+
+/// The one thing that an id names.
+pub(super) struct Chosen {
+    pub(super) subject: Subject,
+    pub(super) id: String,
+    pub(super) entries: Vec<EntrySummary>,
+}
+
 /// The best comes first in order, so a whole id wins over longer ones.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Candidate {
@@ -80,7 +102,7 @@ impl<'a> Candidates<'a> {
     }
 
     /// `erased` is the number of entries whose ids could not all be read.
-    pub(super) fn choose(mut self, erased: u64, is_of_one_owner: bool) -> Result<(Subject, String, Vec<EntrySummary>)> {
+    pub(super) fn choose(mut self, erased: u64, is_of_one_owner: bool) -> Result<Result<Chosen, Several>> {
         let typed = name(self.typed);
         let Some(Candidate { is_longer, subject, id }) = self.best.pop_first() else {
             let unsearched = unsearched(erased).map(|note| format!("; {note}")).unwrap_or_default();
@@ -90,10 +112,13 @@ impl<'a> Candidates<'a> {
             )));
         };
         if is_longer && self.best.iter().any(|other| other.id != id) {
-            let others = self.best.iter().map(|other| format!(", {} {}", other.subject.name(), name(&other.id)));
-            let (kind, id, others) = (subject.name(), name(&id), others.collect::<String>());
-            return Err(Error::Usage(format!("several ids start with {typed}, such as {kind} {id}{others}")));
+            let others = self.best.into_iter().map(|other| (other.subject, other.id));
+            let ids = [(subject, id)].into_iter().chain(others).collect();
+            return Ok(Err(Several { typed: self.typed.into(), ids }));
         }
-        if self.entries.len() > MAX_ENTRIES { Err(too_many()) } else { Ok((subject, id, self.entries)) }
+        if self.entries.len() > MAX_ENTRIES {
+            return Err(too_many());
+        }
+        Ok(Ok(Chosen { subject, id, entries: self.entries }))
     }
 }

@@ -7,8 +7,8 @@ use std::{
 use anyhow::Result;
 use clap::Args;
 use decision_ledger_audit::{
-    Integrity,
-    check::{Finding, Scope, Totals},
+    Filter, Integrity,
+    check::{Finding, Listing, Scope, Totals},
     describe::{self, Tone, counted, moment, name, number},
 };
 use decision_ledger_sources::{Question, Reading};
@@ -47,11 +47,11 @@ fn parse_age(text: &str) -> Result<Duration, &'static str> {
 
 impl Check {
     pub fn run(self, shared: &Shared, out: &mut Output) -> Result<Answer> {
-        let scope = Scope { period: self.during.period()?, grace: self.grace };
+        let scope = Scope { filter: Filter::during(self.during.period()?), grace: self.grace };
         let trust = self.keys.trust()?;
-        let read = shared.read(Question::Findings(scope.period), Reading::trusting(&trust), |reader| {
+        let read = shared.read(Question::Findings(&scope.filter), Reading::trusting(&trust), |reader| {
             if !out.json {
-                return Ok(reader.check_newest(&scope, self.limit)?);
+                return Ok(reader.check_newest(&scope, Listing { limit: self.limit, ..Listing::default() })?);
             }
             let mut printed = Ok(());
             let totals = reader.check(&scope, |finding| {

@@ -7,7 +7,7 @@ use clap::{
 };
 use decision_ledger::Snapshot;
 use decision_ledger_audit::{
-    IntegrityState,
+    Filter, IntegrityState,
     report::{self, Options, TableName},
 };
 use decision_ledger_sources::{Question, Reading};
@@ -81,8 +81,9 @@ impl Report {
         ensure!(!(is_csv && self.summary), "CSV holds one table; choose it with --table");
         let (period, trust, json) = (self.during.period()?, self.keys.trust()?, out.json);
         let kept = self.against.read()?;
+        let filter = Filter::during(period);
         let options =
-            Options { period, session: self.session, user: self.user, app: self.app, tools: self.tool, trust };
+            Options { filter, session: self.session, user: self.user, app: self.app, tools: self.tool, trust };
         let table = self.table.unwrap_or(TableName::Calls);
         let write = |report: &report::Report<'_>, out: &mut dyn Write| match (json, is_csv) {
             (true, _) => report.write_json(table, out),

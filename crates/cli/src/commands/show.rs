@@ -73,7 +73,7 @@ impl Show {
             }
             return Ok(read.answer);
         };
-        let options = Options { period, user: self.user, app: self.app };
+        let options = Options { period, user: self.user, app: self.app, ..Options::default() };
         let Read { value: mut timeline, answer, .. } =
             shared.read(Question::Timeline(id, period), reading, |reader| Ok(reader.timeline(id, &options)?))?;
         if let Some(number) = self.step {
@@ -241,14 +241,15 @@ fn print_header(timeline: &Timeline, out: &mut Output) -> io::Result<()> {
 
 fn print_account(step: &Step, timeline: &Timeline, out: &mut Output) -> io::Result<()> {
     let (bold, dim) = (out.style(BOLD), out.style(DIM));
-    let (stages, arguments) = step.argument_table();
+    let table = step.argument_table();
     let mut rows = Vec::new();
-    for argument in arguments {
-        let has_changed = argument.values.iter().any(|(_, differs)| *differs);
-        let shown = argument.values.iter().zip(&stages).take(if has_changed { stages.len() } else { 1 });
-        let values = shown.map(|((value, differs), stage)| match has_changed {
-            true => (format!("{stage:8}  {value}"), if *differs { Tone::Alarm } else { Tone::Plain }),
-            false => (value.clone(), Tone::Plain),
+    for argument in table.rows {
+        let stage_width = argument.values.iter().map(|value| value.stage.len().max(8)).max().unwrap_or(0);
+        let has_changed = argument.has_changed();
+        let values = argument.values.iter().map(|value| {
+            let text =
+                if has_changed { format!("{:stage_width$}  {}", value.stage, value.text()) } else { value.text() };
+            (text, if value.has_changed { Tone::Alarm } else { Tone::Plain })
         });
         let mut label = Some(argument.name);
         let lines = values.chain(argument.first_seen.map(|lead| (lead, Tone::Quiet)));
@@ -257,8 +258,8 @@ fn print_account(step: &Step, timeline: &Timeline, out: &mut Output) -> io::Resu
         rows.extend(lines.map(|(text, tone)| (label.take().unwrap_or_default(), text, tone)));
     }
     if !rows.is_empty() {
-        let note = step.change_note().map(|note| format!("; {note}")).unwrap_or_default();
-        writeln!(out, "\n{bold}Arguments{bold:#} as {}{note}", stages.join(", "))?;
+        let note = table.note.map(|note| format!("; {note}")).unwrap_or_default();
+        writeln!(out, "\n{bold}Arguments{bold:#} as {}{note}", table.stages)?;
         print_rows(&rows, out)?;
     }
     for section in step.account(&timeline.setups) {

@@ -6,7 +6,7 @@ use decision_ledger_audit::{
 };
 use maud::{Html, html};
 
-use super::page::Address;
+use super::address::Address;
 
 /// With fewer bars, the chart is padded on the left, so that one bar does not fill it.
 const MIN_SLOTS: usize = 36;

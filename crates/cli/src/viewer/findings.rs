@@ -1,54 +1,78 @@
 //! What `check` finds.
 
-use super::reading::{Ledger, Warned};
-use decision_ledger::Result;
+use decision_ledger::{Error, Result};
 use decision_ledger_audit::{
-    Reader,
-    check::{Finding, Scope},
+    FindingKind, Reader,
+    check::{Finding, Listing, Scope},
     describe::{Tone, counted, moment, name, number, unchecked},
 };
 use decision_ledger_sources::Question;
-use maud::html;
+use maud::{Html, html};
 
-use super::page::{self, Address, Page, badge, field, link};
+use super::{
+    address::Address,
+    filters,
+    page::{self, Page, badge},
+    pager::Pager,
+    reading::Ledger,
+};
 
-const PER_KIND: usize = 25;
+const PAGE_SIZE: usize = 25;
 
-pub fn page(ledger: &Ledger, address: &Address) -> Result<Warned<Page>> {
-    let scope = Scope { period: address.period()?, ..Scope::default() };
-    let check = |reader: &Reader<'_>| Ok((reader.check_newest(&scope, PER_KIND)?, reader.integrity()));
-    let (((totals, findings), integrity), warning) = ledger.read(Question::Findings(scope.period), address, check)?;
-    let checked = counted(totals.entries, "entry", "entries");
+/// The first page has the newest of each kind, and each further one is of one kind.
+pub fn page(ledger: &Ledger, address: &Address) -> Result<Page> {
+    let scope = Scope { filter: address.filter(&[])?, grace: None };
+    let (only, pager) = (address.get("finding").map(kind_named).transpose()?, Pager::new(address, PAGE_SIZE)?);
+    let listing = Listing { skip: pager.rows().start, limit: pager.rows().len(), only };
+    let check = |reader: &Reader<'_>| Ok((reader.check_newest(&scope, listing)?, reader.integrity()));
+    let (((totals, findings), integrity), warning) = ledger.read(Question::Findings(&scope.filter), address, check)?;
+    let mut kinds: Vec<_> = totals.kinds.iter().map(|(kind, count)| (*kind, *count)).collect();
+    if let Some(kind) = only {
+        kinds = vec![(kind, totals.kinds.get(&kind).copied().unwrap_or(0))];
+    }
     let body = html! {
         main {
-            div.heading {
-                h1 { "Findings" }
-                span.muted { (counted(totals.failures(), "finding", "findings")) " and " (counted(totals.notices(), "notice", "notices")) " in " (checked) }
-                a.plain href="/verification" { (page::integrity(&integrity)) }
+            div.heading { h1 { "Findings" } (page::integrity(&integrity, address)) }
+            (filters::form(address))
+            p.totals {
+                b { (counted(totals.failures(), "finding", "findings")) } " and " (counted(totals.notices(), "notice", "notices"))
+                @if scope.filter.asks_only_for_time() { " in " (counted(totals.entries, "entry", "entries")) }
+                @else { " with an entry that matches the filters" }
+                @if only.is_some() { ". " a href=(address.with(&[("finding", ""), ("page", "")])) { "Show every kind" } }
             }
-            form.filters action="/findings" { (field(address, "since", "Since", "e.g. 2h")) (field(address, "until", "Until", "now")) button.primary { "Filter" } }
             @if let Some(note) = unchecked(totals.unchecked()) { p.banner.waiting { (note) "." } }
-            @else if totals.failures() == 0 { (page::empty("No findings", "No approval was seen to be misused, no call was abandoned, and no writer reported a gap.")) }
-            @for (&kind, &count) in &totals.kinds { section.card.kind-of-finding {
-                h2 {
-                    (if kind.fails() { badge(Tone::Alarm, &number(count)) } else { badge(Tone::Waiting, &counted(count, "notice", "notices")) })
-                    code { (kind.name()) } span.muted { (kind.meaning()) }
+            @else if totals.failures() == 0 && only.is_none() {
+                (page::empty("No findings", html! { "No approval was seen to be misused, no call was abandoned, and no writer reported a gap." }))
+            }
+            @for (kind, count) in kinds {
+                @let of_kind = address.changed(&[("finding", kind.name())]);
+                section.card.kind-of-finding {
+                    h2 {
+                        (if kind.fails() { badge(Tone::Alarm, &number(count)) } else { badge(Tone::Waiting, &counted(count, "notice", "notices")) })
+                        code { (kind.name()) } span.muted { (kind.meaning()) }
+                    }
+                    @if let Some(beyond) = pager.beyond(count, &of_kind) { (beyond) }
+                    @else { ul { @for finding in findings.iter().filter(|finding| finding.finding == kind) { (row(finding, address)) } } }
+                    @if count > PAGE_SIZE as u64 { (pager.render(count, &of_kind)) }
                 }
-                table { tbody { @for finding in findings.iter().filter(|finding| finding.finding == kind) { tr.row {
-                    td.muted.time { (moment(finding.timestamp)) }
-                    td.message { @match target(finding) { Some(href) => a.plain data-item href=(href) { (finding.message) }, None => (finding.message) } }
-                    td.muted.id.name { (finding.session_id.as_deref().map(name).unwrap_or_default()) }
-                } } } }
-                @if count > PER_KIND as u64 { p.muted { "and " (number(count - PER_KIND as u64)) " older; narrow the period, or run " code { "decision-ledger check --json" } } }
-            } }
+            }
         }
     };
-    Ok((Page { title: "Findings".into(), body }, warning))
+    Ok(Page::new("Findings", warning, body))
 }
 
-fn target(finding: &Finding) -> Option<String> {
-    let call = finding.id.as_deref()?;
-    let [user, app] = [&finding.user_id, &finding.app].map(|name| name.as_deref().unwrap_or_default());
-    let id = finding.session_id.as_deref().unwrap_or(call);
-    Some(link("/timeline", &[("id", id), ("user", user), ("app", app), ("call", call)]))
+fn kind_named(name: &str) -> Result<FindingKind> {
+    let kind = FindingKind::ALL.iter().copied().find(|kind| kind.name() == name);
+    kind.ok_or_else(|| Error::Usage("finding: there is no kind of finding with that name".into()))
+}
+
+fn row(finding: &Finding, address: &Address) -> Html {
+    let target = finding.subject().map_or_else(|| address.link("/verification", &[]), |entry| address.link_to(&entry));
+    html! {
+        li.row {
+            span.muted.time { (moment(finding.timestamp)) }
+            a.plain.message data-item href=(target) { (finding.message) }
+            span.muted.id.name { (finding.session_id.as_deref().map(name).unwrap_or_default()) }
+        }
+    }
 }

@@ -1,143 +1,172 @@
-//! A read-only viewer on loopback. Pages are made here, where every value is escaped; the script only handles keys.
+//! A read-only viewer. Pages are made here, where every value is escaped; the script only handles keys and updates.
 
+mod access;
+mod account;
+mod address;
 mod chart;
+mod entry;
+mod filters;
 mod findings;
 mod page;
+mod pager;
 mod reading;
+mod report;
+mod response;
 mod sessions;
+mod steps;
 mod timeline;
 mod verification;
 
-use std::{io::Cursor, net::Ipv4Addr};
+use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
-use decision_ledger::{Error, Trust, format::Hash, random_id};
-use decision_ledger_audit::report;
-use decision_ledger_sources::{Question, Source};
+pub use access::{Access, TOKEN_VARIABLE, Token};
+use address::Address;
+use axum::{
+    Router,
+    body::{Body, to_bytes},
+    extract::{Request, State},
+    http::{HeaderValue, Method, StatusCode, header},
+    response::Response,
+};
+use decision_ledger::{
+    Error, Result, Trust,
+    format::{Hash, for_terminal},
+};
+use decision_ledger_sources::Source;
 use maud::html;
-use page::{Address, Page};
+use page::{Page, Reply};
 use reading::Ledger;
-use tiny_http::{Header, Method, Request, Server};
+use response::{HTML, TEXT, reply, with};
+use tokio::sync::Semaphore;
 
 use crate::output::print_billed;
 
-type Response = tiny_http::Response<Cursor<Vec<u8>>>;
-
-const HTML: &str = "text/html; charset=utf-8";
-const TEXT: &str = "text/plain; charset=utf-8";
-const PAGE_POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
-const REPORT_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'";
+/// Each read may use every core, and has its own memory. Further requests wait their turn.
+const READS_AT_ONCE: usize = 4;
+const MAX_FORM_BYTES: usize = 64 << 10;
+const UNKNOWN_HOST: &str = "The viewer does not answer to this host name. Start it with --public-url set to the address \
+    that people open, and have the proxy pass on the Host header.";
 
 pub struct Viewer {
-    server: Server,
-    port: u16,
-    token: String,
     ledger: Ledger,
+    access: Access,
+    turns: Arc<Semaphore>,
 }
 
 impl Viewer {
-    pub fn bind(source: Source, trust: Trust, port: u16) -> Result<Self> {
-        let server =
-            Server::http((Ipv4Addr::LOCALHOST, port)).map_err(|why| anyhow!("cannot listen on port {port}: {why}"))?;
-        let port = server.server_addr().to_ip().map_or(port, |address| address.port());
-        Ok(Self { server, port, token: random_id(), ledger: Ledger { source, trust } })
+    pub fn new(source: Source, trust: Trust, access: Access) -> Self {
+        Self { ledger: Ledger { source, trust }, access, turns: Arc::new(Semaphore::new(READS_AT_ONCE)) }
     }
 
-    pub fn url(&self) -> String {
-        format!("http://127.0.0.1:{}/?token={}", self.port, self.token)
+    pub fn into_routes(self) -> Router {
+        let respond = async |State(viewer): State<Arc<Self>>, request: Request| viewer.respond(request).await;
+        Router::new().fallback(respond).with_state(Arc::new(self))
     }
 
-    /// One request at a time: each scan uses every core, and memory stays that of one.
-    pub fn serve(&self) {
-        for request in self.server.incoming_requests() {
-            let response = self.respond(&request);
-            print_billed(self.ledger.source.take_billed());
-            // The browser may have moved on.
-            let _ = request.respond(response);
+    async fn respond(self: Arc<Self>, request: Request) -> Response {
+        let (head, body) = request.into_parts();
+        if !self.access.knows_host(&head.headers) {
+            return reply(StatusCode::FORBIDDEN, TEXT, UNKNOWN_HOST);
         }
+        let address = Address::parse(head.uri.path_and_query().map_or("/", |it| it.as_str()), self.access.prefix());
+        if head.method == Method::POST && address.path == "/sign-in" {
+            return self.sign_in(body).await;
+        }
+        if !matches!(head.method, Method::GET | Method::HEAD) {
+            let refusal = reply(StatusCode::METHOD_NOT_ALLOWED, TEXT, "The viewer only reads.");
+            return with(refusal, header::ALLOW, "GET, HEAD");
+        }
+        if let Some(asset) = asset(&address.path) {
+            return asset;
+        }
+        if address.get("token").is_some_and(|token| self.access.is_token(token)) {
+            return self.access.sign_in(&address);
+        }
+        if !self.access.admits(&head.headers) {
+            return self.access.ask_for_token(&address, address.get("token").is_some());
+        }
+        let known_version = head.headers.get(header::IF_NONE_MATCH).cloned();
+        let turn = self.turns.clone().acquire_owned().await;
+        let reading = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            self.read(&address, known_version)
+        });
+        let failed = |_| reply(StatusCode::INTERNAL_SERVER_ERROR, TEXT, "The viewer failed; its output says why.");
+        reading.await.unwrap_or_else(failed)
     }
 
-    fn respond(&self, request: &Request) -> Response {
-        let header = |name: &'static str| {
-            request.headers().iter().filter(move |one| one.field.equiv(name)).map(|one| one.value.as_str())
+    async fn sign_in(&self, body: Body) -> Response {
+        let form = to_bytes(body, MAX_FORM_BYTES).await.unwrap_or_default();
+        let field = |wanted: &str| {
+            let found = url::form_urlencoded::parse(&form).find(|(name, _)| name == wanted);
+            found.map(|(_, value)| value).unwrap_or_default()
         };
-        // A page whose own name was made to point here must not read ours. A tunnel may change the port.
-        let host = header("Host").next().map(|host| host.rsplit_once(':').map_or(host, |(name, _)| name));
-        if !matches!(host, Some("127.0.0.1" | "localhost")) {
-            return reply(403, TEXT, "The viewer answers only as 127.0.0.1 or localhost.");
+        let next = Address::parse(&field("next"), self.access.prefix());
+        match self.access.is_token(&field("token")) {
+            true => self.access.sign_in(&next),
+            false => self.access.ask_for_token(&next, true),
         }
-        if !matches!(request.method(), Method::Get | Method::Head) {
-            return with(reply(405, TEXT, "The viewer only reads."), "Allow", "GET, HEAD");
+    }
+
+    fn read(&self, address: &Address, known_version: Option<HeaderValue>) -> Response {
+        let answer = self.answer(address).unwrap_or_else(|error| Reply::Page(problem(&error, address)));
+        print_billed(self.ledger.source.take_billed());
+        match answer {
+            Reply::Redirect(link) => response::redirect(&link),
+            Reply::Download { file, name, content_type } => response::download(file, name, content_type),
+            Reply::Page(page) => {
+                let status = page.status;
+                let html = page.render(address);
+                // A proxy that compresses a page keeps only a tag of this form.
+                let version = format!("W/\"{}\"", Hash::of(&[html.as_bytes()]));
+                match status.is_success() && known_version.is_some_and(|known| known == version) {
+                    true => reply(StatusCode::NOT_MODIFIED, HTML, ""),
+                    false => with(reply(status, HTML, html), header::ETAG, &version),
+                }
+            }
         }
-        // Hashes are compared, so the time taken says nothing of the token.
-        let is_token = |text: &str| Hash::of(&[text.as_bytes()]) == Hash::of(&[self.token.as_bytes()]);
-        let (address, cookie) = (Address::parse(request.url()), format!("decision-ledger-{}=", self.port));
-        if address.get("token").is_some_and(is_token) {
-            let response = with(reply(303, TEXT, ""), "Location", &address.with(&[("token", "")]));
-            return with(response, "Set-Cookie", &format!("{cookie}{}; Path=/; HttpOnly; SameSite=Lax", self.token));
-        }
-        let cookies = header("Cookie").flat_map(|cookies| cookies.split(';'));
-        if !cookies.filter_map(|pair| pair.trim().strip_prefix(&cookie)).any(is_token) {
-            return reply(403, TEXT, "Open the address that `decision-ledger serve` printed, and then this one again.");
-        }
+    }
+
+    fn answer(&self, address: &Address) -> Result<Reply> {
+        let ledger = &self.ledger;
         match address.path.as_str() {
-            "/viewer.css" => reply(200, "text/css; charset=utf-8", include_str!("assets/viewer.css")),
-            "/viewer.js" => reply(200, "text/javascript; charset=utf-8", include_str!("assets/viewer.js")),
-            "/icon.svg" => reply(200, "image/svg+xml", include_str!("assets/icon.svg")),
-            _ => self.read(&address).unwrap_or_else(|error| {
-                self.problem(if matches!(error, Error::Usage(_)) { 400 } else { 500 }, &address, &error.to_string())
-            }),
+            "/" => sessions::page(ledger, address).map(Reply::Page),
+            "/findings" => findings::page(ledger, address).map(Reply::Page),
+            "/verification" => verification::page(ledger, address).map(Reply::Page),
+            "/timeline" => timeline::page(ledger, address),
+            "/entry" => entry::page(ledger, address),
+            "/report" => report::page(ledger, address),
+            "/sign-in" => Ok(Reply::Redirect(address.link("/", &[]))),
+            _ => {
+                Ok(Reply::Page(Page::not_found("There is no such page", None, html! { "The link may be cut short." })))
+            }
         }
     }
-
-    fn read(&self, address: &Address) -> decision_ledger::Result<Response> {
-        let (page, warning) = match address.path.as_str() {
-            "/" => sessions::page(&self.ledger, address)?,
-            "/timeline" => timeline::page(&self.ledger, address)?,
-            "/findings" => findings::page(&self.ledger, address)?,
-            "/verification" => (verification::page(&self.ledger, address)?, None),
-            "/report" => return self.report(address),
-            _ => return Ok(self.problem(404, address, "there is no such page")),
-        };
-        Ok(reply(200, HTML, page.render(address, warning)))
-    }
-
-    fn report(&self, address: &Address) -> decision_ledger::Result<Response> {
-        const MAX_LISTED_ENTRIES: u64 = 20_000;
-        let [session, user, app] = ["session", "user", "app"].map(|name| address.get(name).map(Into::into));
-        let (period, trust) = (address.period()?, self.ledger.trust.clone());
-        let options = report::Options { period, session, user, app, trust, ..Default::default() };
-        let (html, _) = self.ledger.read(Question::Report(&options), address, |reader| {
-            let (report, mut html) = (reader.report(&options)?, Vec::new());
-            let written = report.write_html(report.totals.entries <= MAX_LISTED_ENTRIES, &mut html);
-            written.map(|()| html).map_err(|error| Error::Storage(error.to_string()))
-        })?;
-        Ok(guarded(200, HTML, html, REPORT_POLICY))
-    }
-
-    fn problem(&self, status: u16, address: &Address, why: &str) -> Response {
-        let page =
-            Page { title: "Cannot show that".into(), body: html! { main { (page::empty("Cannot show that", why)) } } };
-        reply(status, HTML, page.render(address, None))
-    }
 }
 
-fn reply(status: u16, content_type: &str, body: impl Into<Vec<u8>>) -> Response {
-    guarded(status, content_type, body.into(), PAGE_POLICY)
+/// These hold nothing of any ledger, and the page that asks for the token needs them.
+fn asset(path: &str) -> Option<Response> {
+    let (content_type, text) = match path {
+        "/viewer.css" => {
+            ("text/css", [include_str!("assets/viewer.css"), decision_ledger_audit::report::STYLE].concat())
+        }
+        "/viewer.js" => ("text/javascript", include_str!("assets/viewer.js").into()),
+        "/icon.svg" => ("image/svg+xml", include_str!("assets/icon.svg").into()),
+        _ => return None,
+    };
+    Some(reply(StatusCode::OK, &format!("{content_type}; charset=utf-8"), text))
 }
 
-fn guarded(status: u16, content_type: &str, body: Vec<u8>, policy: &str) -> Response {
-    let headers = [
-        ("Content-Type", content_type),
-        ("Content-Security-Policy", policy),
-        ("X-Content-Type-Options", "nosniff"),
-        ("Referrer-Policy", "no-referrer"),
-        ("Cache-Control", "no-store"),
-    ];
-    let response = Response::from_data(body).with_status_code(status);
-    headers.into_iter().fold(response, |response, (name, value)| with(response, name, value))
-}
-
-fn with(response: Response, name: &str, value: &str) -> Response {
-    response.with_header(Header::from_bytes(name, value).expect("our headers are ASCII"))
+/// A page that has a form keeps it, so that what was typed can be put right.
+fn problem(error: &Error, address: &Address) -> Page {
+    const TITLE: &str = "Cannot show that";
+    let status =
+        if matches!(error, Error::Usage(_)) { StatusCode::BAD_REQUEST } else { StatusCode::SERVICE_UNAVAILABLE };
+    let body = html! {
+        main {
+            @if page::has_filters(&address.path) { (filters::form(address)) }
+            (page::empty(TITLE, html! { (for_terminal(&error.to_string())) }))
+        }
+    };
+    Page { status, ..Page::new(TITLE, None, body) }
 }

@@ -1,10 +1,14 @@
 //! The ledger that the pages are about.
 
 use decision_ledger::{Error, Result, Trust};
-use decision_ledger_audit::{IntegrityState, Reader};
+use decision_ledger_audit::{Filter, IntegrityState, Reader};
 use decision_ledger_sources::{Question, Reading, Source};
 
-use super::page::Address;
+use super::address::Address;
+
+/// A larger ledger takes seconds to read whole.
+const MANY_BYTES: u64 = 100 << 20;
+const MANY_ROWS: u64 = 50_000;
 
 pub struct Ledger {
     pub source: Source,
@@ -15,6 +19,19 @@ pub struct Ledger {
 pub type Warned<T> = (T, Option<String>);
 
 impl Ledger {
+    pub fn is_large(&self) -> Result<bool> {
+        if self.source.directory().is_some() {
+            return Ok(self.source.snapshot()?.bytes() > MANY_BYTES);
+        }
+        if !self.source.is_database() {
+            return Ok(false);
+        }
+        let all = Filter::default();
+        let count =
+            |reader: &Reader<'_>| Ok(reader.count(&all, &[])?.0.map(|group| group.count).sum::<u64>() > MANY_ROWS);
+        self.source.read(Question::Counts(&all, &[]), &Reading::trusting(&self.trust), count)?
+    }
+
     pub fn read<T>(
         &self,
         question: Question<'_>,

@@ -1,33 +1,28 @@
 //! The list of sessions, with its filters and the activity chart.
 
-use super::reading::{Ledger, Warned};
-use decision_ledger::{Result, format::Decision};
+use decision_ledger::Result;
 use decision_ledger_audit::{
-    Field, Filter,
-    describe::{Tone, counted, cut, duration, moment, name, number},
+    describe::{Tone, counted, duration, moment, name, number},
     overview::{Overview, Query, Session},
 };
 use decision_ledger_sources::Question;
 use maud::{Html, html};
 
 use super::{
+    address::{Address, owner},
     chart::chart,
-    page::{self, Address, Page, badge, field, link},
+    filters,
+    page::{self, Page, badge},
+    pager::Pager,
+    reading::Ledger,
 };
 
 const PAGE_SIZE: usize = 50;
-const MAX_PAGE: usize = 2000;
 
-pub fn page(ledger: &Ledger, address: &Address) -> Result<Warned<Page>> {
-    let mut filter = Filter::during(address.period()?);
-    address.get("value").map_or(Ok(()), |text| filter.require_text(text))?;
-    for &field in Field::ALL {
-        address.get(field.name()).map_or(Ok(()), |value| filter.accept(field, value.trim()))?;
-    }
+pub fn page(ledger: &Ledger, address: &Address) -> Result<Page> {
+    let (filter, pager) = (address.filter(&[])?, Pager::new(address, PAGE_SIZE)?);
     let only_with_findings = address.get("findings").is_some();
-    let is_filtered = only_with_findings || !filter.is_empty();
-    let number = address.number("page").unwrap_or(1).clamp(1, MAX_PAGE);
-    let query = Query { filter, only_with_findings, skip: (number - 1) * PAGE_SIZE, limit: PAGE_SIZE };
+    let query = Query { filter, only_with_findings, skip: pager.rows().start, limit: pager.rows().len().max(1) };
     let ((overview, integrity), warning) = ledger
         .read(Question::Overview(&query), address, |reader| Ok((reader.overview(&query)?, reader.integrity())))?;
     let mut figures = vec![
@@ -37,93 +32,90 @@ pub fn page(ledger: &Ledger, address: &Address) -> Result<Warned<Page>> {
         (overview.counts.requests, "approvals asked", Tone::Waiting),
     ];
     figures.extend(overview.findings.map(|count| (count, "findings", Tone::Alarm)));
+    let why_none = match (only_with_findings, query.filter.is_empty()) {
+        (false, true) => "They appear here once an agent has made a call.",
+        (true, true) => "None has a finding.",
+        (false, false) => "None has an entry that matches every filter.",
+        (true, false) => "None has both a finding and an entry that matches every filter.",
+    };
     let body = html! {
         main {
-            div.heading { h1 { "Sessions" } a.plain href="/verification" { (page::integrity(&integrity)) } }
-            (filters(address, is_filtered))
-            section.card {
-                (page::figures(&figures))
-                @if overview.findings.is_none() {
-                    p.muted { "These are the database's counts. The table is large, so its findings are counted only " a href="/findings?since=1d" { "for a period" } "." }
-                }
-                (chart(&overview, address))
-            }
-            @if overview.sessions.is_empty() {
-                (page::empty("No sessions", if is_filtered { "None has an entry that matches every filter." } else { "They appear here once an agent has made a call." }))
-            } @else {
-                (table(&overview.sessions))
-            }
-            (pager(&overview, number, address))
+            div.heading { h1 { "Sessions" } (page::integrity(&integrity, address)) }
+            (filters::form(address))
+            section.card { (page::figures(&figures)) (notes(&overview, &query, address)) (chart(&overview, address)) }
+            @if let Some(beyond) = pager.beyond(overview.total, address) { (beyond) }
+            @else if overview.sessions.is_empty() { (page::empty("No sessions", html! { (why_none) })) }
+            @else { (table(&overview.sessions, address)) }
+            (pager.render(overview.total, address))
         }
     };
-    Ok((Page { title: "Sessions".into(), body }, warning))
+    Ok(Page::new("Sessions", warning, body))
 }
 
-fn filters(address: &Address, is_filtered: bool) -> Html {
+/// What the figures count, and why the rows may not add up to them.
+fn notes(overview: &Overview, query: &Query, address: &Address) -> Html {
+    let elsewhere = |path| address.link(path, &address.filter_parameters());
     html! {
-        form.filters action="/" {
-            (field(address, "value", "Any value", "an address, account or digest"))
-            label { "Decision" select name="decision" {
-                option value="" { "any" }
-                @for decision in Decision::ALL {
-                    option value=(decision) selected[address.get("decision") == Some(decision.as_str())] { (decision.as_str().replace('_', " ")) }
-                }
-            } }
-            (field(address, "tool", "Tool", "any"))
-            (field(address, "user", "User", "any"))
-            (field(address, "guard", "Guard", "any"))
-            (field(address, "since", "Since", "e.g. 2h"))
-            (field(address, "until", "Until", "now"))
-            label.check { input type="checkbox" name="findings" value="1" checked[address.get("findings").is_some()]; "With findings" }
-            button.primary { "Filter" }
-            @if is_filtered { a.button href="/" { "Clear" } }
+        p.notes.muted {
+            @if !query.filter.is_empty() { "These count what matches the filters. In a row, “1 of 3” means that the session has more. " }
+            @if query.only_with_findings { "Calls, refusals and approvals are those of the sessions with findings. " }
+            @if overview.findings.is_none() {
+                "These are the database’s counts. The table is large, so its findings are counted only "
+                a href=(address.link("/findings", &[("since", "1d")])) { "for a period" } ". "
+            }
+            @if overview.findings_of_no_session > 0 {
+                a href=(elsewhere("/findings")) { (counted(overview.findings_of_no_session, "finding belongs", "findings belong")) " to no session" } ". "
+            }
+            @if overview.unattached > 0 {
+                (counted(overview.unattached, "decision names", "decisions name")) " no session; " a href=(elsewhere("/report")) { "the report" } " lists them. "
+            }
+            @if let Some(note) = overview.note_on_erased() { (note) "." }
         }
     }
 }
 
-fn table(sessions: &[Session]) -> Html {
-    let text = |text: &Option<String>| text.as_deref().map(|text| cut(&name(text), 40)).unwrap_or_default();
-    let count = |count: u64, tone| html! { td.number { @if count > 0 { (badge(tone, &number(count))) } @else { span.faint { "–" } } } };
+fn count_cell(title: &str, matching: u64, all: u64, tone: Tone) -> Html {
     html! {
-        div.card.scrolls { table {
+        td.number data-title=(title) {
+            @if all == 0 { span.faint { "–" } }
+            @else if matching == 0 || tone == Tone::Plain { (number(matching)) }
+            @else { (badge(tone, &number(matching))) }
+            @if matching != all { span.muted { " of " (number(all)) } }
+        }
+    }
+}
+
+fn table(sessions: &[Session], address: &Address) -> Html {
+    let text = |text: &Option<String>| text.as_deref().map(name).unwrap_or_default();
+    html! {
+        div.card { table.sessions {
             thead { tr {
                 th { "Session" } th { "App" } th { "User" } th { "Last seen (UTC)" }
                 @for title in ["Lasted", "Calls", "Refused", "Asked", "Findings", "Unchecked"] { th.number { (title) } }
             } }
             tbody { @for session in sessions {
+                @let (matching, all) = (session.matching, session.counts);
                 tr.row {
-                    td.name { a.id title=(name(&session.id)) data-item href=(timeline_of(session)) { (name(&session.id)) } }
-                    td { (text(&session.app)) }
-                    td { (text(&session.user_id)) }
-                    td.muted.time { (moment(session.ended)) }
-                    td.muted.number { (duration(session.ended.instant().duration_since(session.started.instant()).as_secs_f64())) }
-                    td.number { (number(session.counts.calls)) }
-                    (count(session.counts.refusals, Tone::Refused))
-                    (count(session.counts.requests, Tone::Waiting))
-                    (count(session.findings, Tone::Alarm))
-                    (count(session.unchecked, Tone::Waiting))
+                    td.name { a.id title=(name(&session.id)) data-item href=(timeline_of(session, address)) { (name(&session.id)) } }
+                    @for (title, text) in [("App", text(&session.app)), ("User", text(&session.user_id))] { td.name title=(text) data-title=(title) { (text) } }
+                    td.muted.time data-title="Last seen" { (moment(session.ended)) }
+                    td.muted.number data-title="Lasted" { (duration(session.ended.instant().duration_since(session.started.instant()).as_secs_f64())) }
+                    (count_cell("Calls", matching.calls, all.calls, Tone::Plain))
+                    (count_cell("Refused", matching.refusals, all.refusals, Tone::Refused))
+                    (count_cell("Asked", matching.requests, all.requests, Tone::Waiting))
+                    (count_cell("Findings", session.picked_findings, session.findings, Tone::Alarm))
+                    (count_cell("Unchecked", session.unchecked, session.unchecked, Tone::Waiting))
                 }
             } }
         } }
     }
 }
 
-fn timeline_of(session: &Session) -> String {
-    link("/timeline", &[&[("id", session.id.as_str())], &page::owner(&session.user_id, &session.app)[..]].concat())
-}
-
-fn pager(overview: &Overview, page: usize, address: &Address) -> Html {
-    let (to, first) = (|page: usize| address.with(&[("page", &page.to_string())]), ((page - 1) * PAGE_SIZE) as u64);
-    let last = first + overview.sessions.len() as u64;
-    html! {
-        div.pager {
-            span.muted {
-                @if last > first { (number(first + 1)) "–" (number(last)) " of " (number(overview.total)) }
-                @if overview.unattached > 0 { " " (counted(overview.unattached, "decision names", "decisions name")) " no session; the report lists them." }
-                @if let Some(note) = overview.note_on_erased() { " " (note) "." }
-            }
-            @if page > 1 { a.button href=(to(page - 1)) { "Newer" } }
-            @if last < overview.total && page < MAX_PAGE { a.button href=(to(page + 1)) { "Older" } }
-        }
-    }
+/// The filters go along, so that the timeline can mark what matched.
+fn timeline_of(session: &Session, address: &Address) -> String {
+    let mut parameters = address.filter_parameters();
+    parameters.retain(|(name, _)| !matches!(*name, "user" | "app" | "step"));
+    parameters.insert(0, ("id", &session.id));
+    parameters.extend(owner(&session.user_id, &session.app));
+    address.link("/timeline", &parameters)
 }

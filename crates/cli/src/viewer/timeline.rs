@@ -1,94 +1,127 @@
-//! A timeline, beside the account of its chosen step.
+//! A timeline: which step is chosen, and what is said above the steps.
 
-use super::reading::{Ledger, Warned};
-use decision_ledger::{Result, format::for_terminal};
+use decision_ledger::{Error, Result, format::Timestamp};
 use decision_ledger_audit::{
-    IntegrityState,
-    describe::{self, Tone, counted, moment, name, names},
-    timeline::{Options, SessionName, Step, Subject, Timeline},
+    Field, IntegrityState, State,
+    describe::{self, Tone, counted, moment, name, names, number},
+    timeline::{Options, SessionName, Several, Step, Subject, Timeline},
 };
 use decision_ledger_sources::Question;
 use maud::{Html, html};
 
-use super::page::{self, Address, Page, badge, link};
+use super::{
+    address::{Address, owner},
+    page::{self, Page, Reply},
+    reading::Ledger,
+    steps::{self, link_to_step},
+};
 
-const PAGE_SIZE: usize = 200;
+/// On this page, these choose a session or a step, and mark nothing.
+const CHOOSING: [Field; 4] = [Field::User, Field::App, Field::Step, Field::Call];
+const MAX_LISTED_MARKS: usize = 30;
 
-pub fn page(ledger: &Ledger, address: &Address) -> Result<Warned<Page>> {
+pub fn page(ledger: &Ledger, address: &Address) -> Result<Reply> {
     let user = address.get("user").or(address.get("no-user").and(Some(""))).map(Into::into);
     let app = address.get("app").or(address.get("no-app").and(Some(""))).map(Into::into);
-    let (id, options) = (address.get("id").unwrap_or_default(), Options { period: address.period()?, user, app });
-    let (timeline, warning) =
-        ledger.read(Question::Timeline(id, options.period), address, |reader| reader.timeline(id, &options))?;
-    let steps = &timeline.steps;
-    let first = |is: &dyn Fn(&Step) -> bool| steps.iter().position(is);
-    let has_id = |step: &Step, id: &str| {
-        let mut ids = step.events.iter().flat_map(|event| [&event.entry.attempt_id, &event.entry.confirmation_id]);
-        ids.any(|own| own.as_deref() == Some(id))
-    };
-    let chosen = first(&|step| address.number("step") == Some(step.number))
-        .or_else(|| address.get("call").and_then(|id| first(&|step| has_id(step, id))))
-        .or_else(|| first(&|step| tone(step) == Tone::Alarm))
-        .or_else(|| first(&|step| tone(step) != Tone::Plain))
-        .unwrap_or(0);
-    let start = chosen / PAGE_SIZE * PAGE_SIZE;
-    let shown = &steps[start..steps.len().min(start + PAGE_SIZE)];
-    let to_step = |step: &Step| address.with(&[("step", &step.number.to_string()), ("call", "")]);
-
-    let body = html! {
-        main.wide {
-            (header(&timeline, address))
-            div.split {
-                div.steps {
-                    @if let Some(earlier) = steps[..start].last() { a.button href=(to_step(earlier)) { "Earlier steps" } }
-                    ol { @for step in shown {
-                        li.(tone(step).name()).{ "depth-" (step.depth.min(3)) } {
-                            a.step data-item href=(to_step(step)) aria-controls={ "step-" (step.number) }
-                                aria-current=[(step.number == steps[chosen].number).then_some("step")] { (summary(step, &timeline)) }
-                        }
-                    } }
-                    @if let Some(later) = steps.get(start + PAGE_SIZE) { a.button href=(to_step(later)) { "Later steps" } }
-                }
-                aside.card aria-live="polite" { @for step in shown {
-                    article.account id={ "step-" (step.number) } hidden[step.number != steps[chosen].number] { (account(step, &timeline)) }
-                } }
-            }
+    let options =
+        Options { user, app, marks: address.filter(&CHOOSING)?, focus: address.entry()?, ..Options::default() };
+    let id = address.get("id").unwrap_or_default();
+    let question = Question::Timeline(id, options.marks.period);
+    let read = ledger.read(question, address, |reader| reader.timeline_or_several(id, &options));
+    // The entry may still be there once its session's id is erased.
+    if let Some(entry) = &options.focus {
+        match &read {
+            Ok((Ok(timeline), _)) if timeline.steps.iter().any(|step| step.has_entry(entry)) => {}
+            Ok(_) | Err(Error::Usage(_)) => return Ok(Reply::Redirect(address.link_to(entry))),
+            Err(_) => {}
+        }
+    }
+    let (timeline, warning) = match read? {
+        (Ok(timeline), warning) => (timeline, warning),
+        (Err(several), warning) => {
+            return Ok(Reply::Page(Page::new("Several ids", warning, choices(&several, address))));
         }
     };
-    Ok((Page { title: format!("{} {}", timeline.subject.name(), name(&timeline.id)), body }, warning))
+    let Some(chosen) = chosen_step(&timeline.steps, &options, address)? else {
+        let why = html! { a href=(address.with(&[("step", ""), ("call", "")])) { "Open the timeline" } " without it." };
+        return Ok(Reply::Page(Page::not_found("The timeline has no such step", warning, why)));
+    };
+    let seconds = seconds_between_updates(&timeline, ledger).filter(|_| address.get("verify").is_none());
+    let body = html! {
+        main.wide data-update-seconds=[seconds] {
+            p.banner.waiting.when-stale role="status" { "This page cannot be updated now, so it may be out of date. Reload it to see why." }
+            (header(&timeline, address))
+            (remarks(&timeline, address))
+            @if !options.marks.is_empty() { (marks(&timeline, address)) }
+            (steps::beside_account(&timeline, chosen, address))
+        }
+    };
+    Ok(Reply::Page(Page::new(format!("{} {}", timeline.subject.name(), name(&timeline.id)), warning, body)))
 }
 
-/// The most pressing thing about a step.
-fn tone(step: &Step) -> Tone {
-    let mut tones: Vec<_> = step.events.iter().map(|event| event.tone).collect();
-    if step.findings.iter().any(|finding| finding.fails) {
-        return Tone::Alarm;
+/// `None` if the address asks for a step that is not there.
+fn chosen_step(steps: &[Step], options: &Options, address: &Address) -> Result<Option<usize>> {
+    let first = |is_wanted: &dyn Fn(&Step) -> bool| steps.iter().position(is_wanted);
+    if let Some(entry) = &options.focus {
+        return Ok(first(&|step| step.has_entry(entry)));
     }
-    if step.findings.iter().any(|finding| finding.finding.is_unchecked()) {
-        tones.retain(|tone| *tone != Tone::Approved);
-        tones.push(Tone::Waiting);
+    if let Some(id) = address.get("call") {
+        let has_id = |step: &Step| {
+            let entries = step.events.iter().map(|event| &event.entry);
+            let mut ids = entries.flat_map(|entry| [&entry.attempt_id, &entry.confirmation_id, &entry.call_id]);
+            ids.any(|own| own.as_deref() == Some(id))
+        };
+        return Ok(first(&has_id));
     }
-    [Tone::Alarm, Tone::Refused, Tone::Approved, Tone::Waiting]
-        .into_iter()
-        .find(|tone| tones.contains(tone))
-        .unwrap_or(Tone::Plain)
+    if let Some(number) = address.number("step")? {
+        return Ok(first(&|step| step.number == number));
+    }
+    Ok(first(&Step::is_marked)
+        .or_else(|| first(&Step::is_altered))
+        .or_else(|| first(&|step| steps::tone(step) == Tone::Alarm))
+        .or_else(|| first(&|step| steps::tone(step) != Tone::Plain))
+        .or(Some(0)))
+}
+
+/// Any session may go on, so even an old one is asked about now and then, unless that costs money.
+fn seconds_between_updates(timeline: &Timeline, ledger: &Ledger) -> Option<u32> {
+    const HOUR: i64 = 3_600_000_000;
+    let is_waiting = timeline.steps.iter().any(|step| matches!(step.state, State::Running | State::AwaitingApproval));
+    let is_recent = timeline.ended.micros() > Timestamp::now().micros() - HOUR;
+    match ledger.source.is_billed() {
+        true => is_recent.then_some(60),
+        false => Some(if is_waiting || is_recent { 2 } else { 10 }),
+    }
+}
+
+fn choices(several: &Several, address: &Address) -> Html {
+    html! {
+        main {
+            h1 { "Several ids start with " span.id { (name(address.get("id").unwrap_or_default())) } }
+            ul.card.choices { @for (subject, id) in &several.ids {
+                li.row { span.muted { (subject.name()) } a.id data-item href=(address.with(&[("id", id)])) { (name(id)) } }
+            } }
+            p.muted { "There may be more. Type more of the id to find another." }
+        }
+    }
 }
 
 fn header(timeline: &Timeline, address: &Address) -> Html {
     let [user, app] = ["user", "app"].map(|name| address.get(name).unwrap_or_default());
     let lasted = timeline.ended.instant().duration_since(timeline.started.instant()).as_secs_f64();
+    let report = address.link("/report", &[("session", &timeline.id), ("user", user), ("app", app)]);
     html! {
         div.heading {
             h1 { span.kind { (timeline.subject.name()) } span.id { (name(&timeline.id)) } }
             div.actions {
                 @if timeline.integrity.state == IntegrityState::Authentic && timeline.integrity.partial.is_none() { a.button href=(address.with(&[("verify", "1")])) { "Verify now" } }
-                @if timeline.subject == Subject::Session { a.button href=(link("/report", &[("session", &timeline.id), ("user", user), ("app", app)])) { "Report" } }
-                button #copy { "Copy link" }
+                @if timeline.subject == Subject::Session { a.button href=(report) { "Report" } }
+                button.copy { "Copy link" }
             }
         }
         div.facts {
             @for session in timeline.sessions.iter().take(5).filter(|_| timeline.subject != Subject::Session) {
-                span { span.muted { "session " } a href=(link("/timeline", &[("id", session)])) { (name(session)) } }
+                span { span.muted { "session " } a href=(address.link("/timeline", &[("id", session)])) { (name(session)) } }
             }
             @for (what, list) in [("app ", &timeline.apps), ("user ", &timeline.users)] {
                 @if !list.is_empty() { span { span.muted { (what) } (names(list.iter().take(5))) } }
@@ -97,104 +130,52 @@ fn header(timeline: &Timeline, address: &Address) -> Html {
             span { (counted(timeline.streams.len() as u64, "worker", "workers")) }
             @if timeline.gaps.is_empty() { span { "no known gaps" } }
             @for remark in timeline.remarks() { span { (remark) } }
-            (page::integrity(&timeline.integrity))
+            (page::integrity(&timeline.integrity, address))
         }
+    }
+}
+
+fn remarks(timeline: &Timeline, address: &Address) -> Html {
+    let only = |name: &SessionName| {
+        address.with(&[&owner(&name.user_id, &name.app)[..], &[("step", ""), ("at", "")]].concat())
+    };
+    let edges = [
+        (timeline.omitted, "earlier", timeline.steps.first()),
+        (timeline.omitted_later, "later", timeline.steps.last()),
+    ];
+    html! {
         @for gap in timeline.gaps.iter().take(10) { p.banner.(describe::gap_tone(gap).name()) { "Gap: " (describe::gap(gap)) "." } }
         @if let Some(note) = timeline.note_on_owners() {
-            p.banner.waiting { (note) ":" @for owner in timeline.owners.iter().take(20) { " " a href=(only(owner, address)) { (owner.describe(Some(&timeline.id))) } ";" } }
+            p.banner.waiting { (note) ":" @for owner in timeline.owners.iter().take(20) { " " a href=(only(owner)) { (owner.describe(Some(&timeline.id))) } ";" } }
         }
         @if let Some(note) = describe::unchecked(timeline.unchecked()) { p.banner.waiting { (note) "." } }
-        @if timeline.omitted > 0 {
+        @if address.get("step").is_some() && address.get("at").is_none() {
+            p.banner.waiting { "This link names a step by its number, which can change. “Copy link” gives one that lasts." }
+        }
+        @if timeline.omitted + timeline.omitted_later > 0 {
             p.banner.waiting {
-                (counted(timeline.omitted, "earlier entry", "earlier entries")) " not shown. "
-                a href=(address.with(&[("until", &timeline.started.to_string()), ("step", "")])) { "Go back" }
+                "This is a part of a long timeline, and its steps are numbered within that part."
+                @for (count, side, edge) in edges { @if let Some(step) = edge.filter(|_| count > 0) {
+                    " " a href=(link_to_step(step, address)) { (number(count)) " " (side) " " (describe::noun(count, "entries")) } " not shown."
+                } }
             }
         }
     }
 }
 
-fn only(owner: &SessionName, address: &Address) -> String {
-    address.with(&[&page::owner(&owner.user_id, &owner.app)[..], &[("step", "")]].concat())
-}
-
-fn title(step: &Step) -> String {
-    step.tool.as_deref().map_or("no tool".into(), name)
-}
-
-fn summary(step: &Step, timeline: &Timeline) -> Html {
-    let names_agent = step.agent != timeline.steps[0].agent;
-    let clock_starts = if timeline.spans_days() { 0 } else { "2027-01-02 ".len() };
+fn marks(timeline: &Timeline, address: &Address) -> Html {
+    let marked: Vec<_> = timeline.steps.iter().filter(|step| step.is_marked()).collect();
+    let mut filters = address.filter_parameters();
+    filters.retain(|(name, _)| CHOOSING.iter().all(|field| field.name() != *name));
+    let described: Vec<_> = filters.iter().map(|(filter, value)| format!("{filter} {}", name(value))).collect();
+    let cleared: Vec<_> = filters.iter().map(|(name, _)| (*name, "")).collect();
     html! {
-        span.marker { (step.number) }
-        div.body {
-            div.title {
-                b { (title(step)) }
-                @if let Some(agent) = step.agent.as_deref().filter(|_| names_agent) { span.muted { "agent " (name(agent)) } }
-                @if timeline.owners.len() > 1 { span.muted.whose { (step.session_name.describe(Some(&timeline.id))) } }
-                @for after in step.events.iter().filter_map(|event| event.first_action_after).take(1) { span.after { "first action after " (after) } }
-                time { (moment(step.events[0].timestamp)[clock_starts..]) }
-            }
-            @if let Some(arguments) = step.brief_arguments(160) { code.arguments { (arguments) } }
-            div.events { @for event in step.events.iter().filter(|event| !event.is_implied).take(20) {
-                (badge(event.tone, event.label))
-                span { (event.detail) @if event.unsigned { " " span.unsigned { "unsigned" } } @if event.altered { " " (page::badge(Tone::Alarm, "altered")) } }
-            } }
-            @for lead in step.leads().take(3) { div.lead { @for (at, part) in lead.split('`').enumerate() { @if at % 2 == 1 { code { (part) } } @else { (part) } } } }
-            @for finding in &step.findings { div.finding.(if finding.fails { "alarm" } else { "waiting" }) { (finding.message) } }
+        p.banner.marks {
+            b { (number(marked.len() as u64)) " of " (counted(timeline.steps.len() as u64, "step", "steps")) }
+            (if marked.len() == 1 { " matches " } else { " match " }) (described.join(", ")) (if marked.is_empty() { "." } else { ":" })
+            @for step in marked.iter().take(MAX_LISTED_MARKS) { " " a href=(link_to_step(step, address)) { (step.number) } }
+            @if marked.len() > MAX_LISTED_MARKS { " …" }
+            a.clear href=(address.with(&cleared)) { "Clear" }
         }
-    }
-}
-
-fn account(step: &Step, timeline: &Timeline) -> Html {
-    let (stages, arguments) = step.argument_table();
-    let has_changed = arguments.iter().flat_map(|row| &row.values).any(|(_, differs)| *differs);
-    let columns = if has_changed { stages.len() } else { 1 };
-    let (main, more): (Vec<_>, Vec<_>) =
-        step.account(&timeline.setups).into_iter().partition(|section| !section.is_background);
-    let sections = |sections: &[decision_ledger_audit::timeline::Section]| {
-        html! {
-            @for section in sections { section {
-                h3 { (section.title) }
-                dl { @for (label, text, tone) in &section.rows { dt { (label) } dd.(tone.name()) { (text) } } }
-            } }
-        }
-    };
-    html! {
-        h2 { span.muted { "Step " (step.number) } span.id { (title(step)) } }
-        @for finding in &step.findings {
-            div.finding.(if finding.fails { "alarm" } else { "waiting" }) { code { (finding.finding.name()) } (finding.finding.meaning()) }
-        }
-        @if !arguments.is_empty() { section {
-            h3 { "Arguments" }
-            div {
-                table.values {
-                    @if has_changed { thead { tr { th {} @for stage in &stages { th { (stage) } } } } }
-                    tbody { @for row in arguments.iter().take(100) {
-                        tr { th { (row.name) } @for (value, differs) in row.values.iter().take(columns) { td { code.changed[*differs] { (value) } } } }
-                        @if let Some(lead) = &row.first_seen { tr.origin { th {} td colspan=(columns) { div.lead { (lead) } } } }
-                        @for words in &row.excerpts { tr.origin { th {} td colspan=(columns) { div.untrusted {
-                            p.caution { b { "Untrusted." } " What that result said around it." }
-                            blockquote { (words) }
-                        } } } }
-                    } }
-                }
-                p.muted { (step.change_note().unwrap_or_else(|| format!("as {}", stages.join(" and ")))) }
-            }
-        } }
-        (sections(&main))
-        section.said {
-            h3 { (step.speaker()) }
-            div.untrusted {
-                p.caution { b { "Untrusted." }
-                    @if step.is_rationale_from_session { " A guard or the application may have written it." }
-                    @else { " What the model wrote, not why it acted." }
-                }
-                @match &step.untrusted_rationale {
-                    Some(text) => blockquote { @for line in text.raw().trim().lines() { (for_terminal(line)) "\n" } },
-                    None => p.muted { (step.why_no_rationale()) },
-                }
-            }
-        }
-        details { summary { "Configuration, ids and entries" } (sections(&more)) }
     }
 }

@@ -1,47 +1,61 @@
-//! What `verify` finds. It hashes every entry anew, and uses no index.
+//! What verification finds, stream by stream.
 
-use super::reading::Ledger;
 use decision_ledger::{
     Result, Verification,
-    format::{for_terminal, verify::StreamReport},
+    format::{
+        for_terminal,
+        verify::{Cause, Problem, StreamReport},
+    },
 };
-use decision_ledger_audit::describe::{Tone, counted, name, number};
-use decision_ledger_sources::Reading;
+use decision_ledger_audit::{
+    EntryId, Period,
+    describe::{Tone, counted, name, number},
+};
+use decision_ledger_sources::{Question, Reading};
 use maud::{Html, html};
 
-use super::page::{self, Address, Page, badge};
+use super::{
+    address::Address,
+    page::{self, Page, badge},
+    reading::Ledger,
+};
 
-/// A larger ledger is verified only on request.
-const UNASKED_BYTES: u64 = 512 << 20;
 const LISTED_STREAMS: usize = 200;
 
 pub fn page(ledger: &Ledger, address: &Address) -> Result<Page> {
     let Ledger { source, trust } = ledger;
-    let bytes = if source.is_database() { None } else { Some(source.snapshot()?.bytes()) };
-    let is_wanted = bytes.is_some_and(|bytes| bytes <= UNASKED_BYTES) || address.get("verify").is_some();
-    let verification = is_wanted.then(|| source.verify(&Reading::trusting(trust))).transpose()?;
-    let all = bytes.map_or("every row".into(), |bytes| format!("all {} MB", number(bytes / 1_000_000)));
+    let reading = Reading::trusting(trust);
+    let is_afresh = address.get("verify").is_some();
+    let is_by_index = !is_afresh && source.directory().is_some();
+    let verification = if is_by_index {
+        Some(source.read(Question::Timeline("", Period::default()), &reading, |reader| reader.verification().clone())?)
+    } else if is_afresh || !ledger.is_large()? {
+        Some(source.verify(&reading)?)
+    } else {
+        None
+    };
     let body = html! {
         main {
-            div.heading { h1 { "Verification" } a.button href="/verification?verify=1" { "Verify now" } }
+            div.heading { h1 { "Verification" } a.button href=(address.with(&[("verify", "1")])) { "Verify now" } }
             @if let Some(covered) = source.partial() { p.banner.waiting { "This is partial. It has only " (covered) "." } }
             @match &verification {
-                Some(verification) => (result(verification)),
-                None => (page::empty("Not verified", &format!("Verifying hashes {all}, so it waits until you ask."))),
+                Some(verification) => (result(verification, address)),
+                None => (page::empty("Not verified", html! { "Verifying reads every row, so it waits until you ask." })),
             }
+            @if is_by_index { p.muted { "A file that has not changed since it was verified was not hashed again. “Verify now” hashes every entry." } }
             section.limits {
                 h3 { "What this cannot show" }
-                p { "A rollback to an older copy, or a stream that was deleted whole, shows only against checkpoints kept elsewhere: " code { "decision-ledger verify --against FILE" } ". Whoever holds the signing key can write what they like." }
+                p { "A rollback to an older copy, or a stream that was deleted whole, shows only to " code { "decision-ledger watch" } ", or against checkpoints kept elsewhere: " code { "decision-ledger verify --against FILE" } ". Whoever holds the signing key can write what they like." }
                 h3 { "Trusted keys" }
                 @for key in &trust.keys { p { code { (for_terminal(&key.to_string())) } } }
                 @if trust.keys.is_empty() { p { "None. Give the writers' public keys with " code { "decision-ledger serve --key" } "." } }
             }
         }
     };
-    Ok(Page { title: "Verification".into(), body })
+    Ok(Page::new("Verification", None, body))
 }
 
-fn result(verification: &Verification) -> Html {
+fn result(verification: &Verification, address: &Address) -> Html {
     let (faults, unsigned) = (verification.total(|stream| stream.faults), verification.total(|stream| stream.unsigned));
     let (tone, verdict) = match verification.passed() {
         true if unsigned > 0 => {
@@ -65,20 +79,32 @@ fn result(verification: &Verification) -> Html {
             (verification.total(|stream| stream.erased + stream.pruned), "erased or pruned", Tone::Plain),
             (faults, "faults", Tone::Alarm),
         ])) }
-        div.card.scrolls { table {
+        div.card { table.streams {
             thead { tr { th { "Stream" } th { "State" } @for title in ["Entries", "Unsigned", "Erased"] { th.number { (title) } } } }
             tbody { @for stream in streams.iter().take(LISTED_STREAMS) { tr {
                 td.id { (name(&stream.stream)) }
                 td.message {
                     @if stream.problems.is_empty() { (badge(Tone::Approved, "verified")) }
-                    @for problem in stream.problems.iter().take(10) { div {
-                        (badge(if problem.cause.is_fault() { Tone::Alarm } else { Tone::Waiting }, &problem.cause.as_str().replace('_', " ")))
-                        " " @if let Some(seq) = problem.seq { "entry " (seq) ": " } (for_terminal(&problem.detail))
-                    } }
+                    @for one in &stream.problems { (problem(one, address)) }
                 }
-                @for count in [stream.entries, stream.unsigned, stream.erased] { td.number { (number(count)) } }
+                @for (title, count) in [("Entries", stream.entries), ("Unsigned", stream.unsigned), ("Erased", stream.erased)] { td.number data-title=(title) { (number(count)) } }
             } } }
         } }
         @if streams.len() > LISTED_STREAMS { p.muted { "and " (counted((streams.len() - LISTED_STREAMS) as u64, "more stream", "more streams")) "; those with problems come first" } }
+    }
+}
+
+/// An entry that is gone has no page.
+fn problem(problem: &Problem, address: &Address) -> Html {
+    let tone = if problem.cause.is_fault() { Tone::Alarm } else { Tone::Waiting };
+    let is_there = !matches!(problem.cause, Cause::Missing | Cause::CutShort);
+    html! {
+        div {
+            (badge(tone, &problem.cause.as_str().replace('_', " "))) " "
+            @if let Some(seq) = problem.seq.filter(|_| is_there) {
+                a data-item href=(address.link_to(&EntryId { stream: problem.stream.clone(), seq })) { "entry " (seq) } ": "
+            }
+            (for_terminal(&problem.detail))
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! What verifying a run of lines showed, so that the same lines need not be hashed again.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Hash, Permit, Runs, StatedKey, merkle::Tree};
@@ -13,6 +15,13 @@ pub struct Passage {
     pub(super) erased: u64,
     /// The size and the root of each checkpoint that was found to match within it.
     pub(super) roots: Vec<(u64, Hash)>,
+}
+
+impl Passage {
+    /// The `seq` of its lines.
+    pub fn seqs(&self) -> Range<u64> {
+        self.before.tree.size()..self.after.tree.size()
+    }
 }
 
 /// All that the lines so far require of those that follow.

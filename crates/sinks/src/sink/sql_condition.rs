@@ -29,18 +29,19 @@ impl<'a> Parameters<'a> {
     }
 
     pub(super) fn sql_of(&mut self, condition: &Condition) -> String {
-        let Dialect { text, time, .. } = *self.dialect;
+        let time = self.dialect.time;
         match condition {
             Condition::All(parts) => joined(parts.iter().map(|part| self.sql_of(part)), " AND ", "TRUE"),
             Condition::Any(parts) => joined(parts.iter().map(|part| self.sql_of(part)), " OR ", "FALSE"),
             Condition::Not(part) => format!("NOT COALESCE({}, FALSE)", self.sql_of(part)),
             Condition::OneOf(_, values) if values.is_empty() => "FALSE".into(),
+            Condition::OneOf(column @ ("seq" | "step"), values) => {
+                let numbers = values.iter().filter_map(|value| value.parse::<i64>().ok());
+                joined(numbers.map(|number| format!("e.{column} = {number}")), " OR ", "FALSE")
+            }
             Condition::OneOf(column, values) => {
                 let values: Vec<_> = values.iter().map(|value| self.add(value)).collect();
-                match *column {
-                    "seq" | "step" => format!("CAST(e.{column} AS {text}) IN ({})", values.join(", ")),
-                    _ => format!("e.{column} IN ({})", values.join(", ")),
-                }
+                format!("e.{column} IN ({})", values.join(", "))
             }
             Condition::IsNull(column) => format!("e.{column} IS NULL"),
             Condition::Since(since) => format!("e.timestamp >= CAST({} AS {time})", self.add(&since.to_string())),
