@@ -31,15 +31,25 @@ def own_key(tmp_path_factory, monkeypatch):
     """No test reads or makes the developer's key, or writes to their ledger."""
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.setenv("DECISION_LEDGER_SPOOL", str(tmp_path_factory.mktemp("spool")))
-    monkeypatch.delenv("DECISION_LEDGER", raising=False)
-    monkeypatch.delenv("DECISION_LEDGER_KEY", raising=False)
+    for ending in ("", "_KEY", "_NOTIFY", "_PUBLIC_URL", "_TOKEN"):
+        monkeypatch.delenv(f"DECISION_LEDGER{ending}", raising=False)
 
 
 @pytest.fixture
 def directory(tmp_path):
     """Where the test's ledger goes. It does not exist yet."""
     return tmp_path / "ledger"
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    from support.sinks import postgres
+
+    server = postgres.Server("fsync=off")
+    yield server
+    server.close()
 
 
 @pytest.fixture(scope="session", autouse=True)

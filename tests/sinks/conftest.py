@@ -5,13 +5,6 @@ from support.sinks import bigquery, local, postgres, web
 
 
 @pytest.fixture(scope="session")
-def postgres_server():
-    server = postgres.Server("fsync=off")
-    yield server
-    server.close()
-
-
-@pytest.fixture(scope="session")
 def emulator(tmp_path_factory):
     emulator = bigquery.Emulator(tmp_path_factory.mktemp("emulator"))
     yield emulator

@@ -36,3 +36,4 @@ pub use grounds::{Absence, Counted, Grounds, Integrity, IntegrityState, NOTHING_
 pub use period::{Period, parse_end, parse_time};
 pub use progress::{Progress, Quiet};
 pub use reader::{Damage, Reader};
+pub use surroundings::GRACE_IN_A_COPY;

@@ -1,6 +1,7 @@
 //! Scans a ledger past its damaged lines, and fetches single entries again by their place.
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     ops::ControlFlow,
     sync::{
         Arc, Mutex,
@@ -11,7 +12,7 @@ use std::{
 use decision_ledger::{
     Block, Error, OpenSegment, RawLine, Result, Segment, Snapshot, StoredStream, Trust, Verification,
     format::{
-        Entry,
+        Entry, Runs,
         line::{Content, Frame, Line, LineView},
     },
     parallel::lock,
@@ -50,6 +51,8 @@ pub struct Damage {
     pub lines: u64,
     /// The place and the cause of the first few.
     pub first: Vec<String>,
+    #[serde(skip)]
+    pub streams: BTreeSet<String>,
 }
 
 impl Damage {
@@ -61,7 +64,12 @@ impl Damage {
         Some(format!("{lines} could not be read, so this may be incomplete; run `decision-ledger verify`. {first}"))
     }
 
+    fn of_one_line(stream: &StoredStream, cause: String) -> Self {
+        Self { lines: 1, first: vec![cause], streams: [stream.name.clone()].into() }
+    }
+
     fn add(&mut self, other: Self) {
+        self.streams.extend(other.streams);
         self.lines += other.lines;
         self.first.extend(other.first.into_iter().take(Self::LISTED - self.first.len()));
     }
@@ -270,10 +278,23 @@ impl<'a> Reader<'a> {
         })
     }
 
+    /// The `seq` of every line that it has, by stream.
+    pub fn present(&self) -> Result<BTreeMap<String, Runs>> {
+        let mut present = BTreeMap::<String, Runs>::new();
+        let seqs_in = |block: &Block<'_>| -> Vec<_> {
+            block.lines().filter_map(|line| Frame::of(line.bytes)).map(|frame| (frame.seq, frame.seq)).collect()
+        };
+        scan_segments(self.snapshot.segments(), seqs_in, |stream, _, seqs| {
+            present.entry(stream.name.clone()).or_default().add(seqs);
+            ControlFlow::Continue(())
+        })?;
+        Ok(present)
+    }
+
     /// The entries of some blocks of a segment, in order.
     pub(crate) fn summaries_in(&self, segment: u32, blocks: impl Iterator<Item = u32>) -> Result<Vec<EntrySummary>> {
         let mut part = self.segment(segment).clone();
-        part.only_blocks = Some(Vec::from_iter(std::collections::BTreeSet::from_iter(blocks)));
+        part.only_blocks = Some(Vec::from_iter(BTreeSet::from_iter(blocks)));
         let stream = self.stream(Place { segment, ..Place::default() });
         let mut entries = Vec::new();
         let read = |block: &Block<'_>| self.read_block(block, segment, None, summarise).found;
@@ -323,7 +344,7 @@ impl<'a> Reader<'a> {
             damage.add(damaged);
             if let Some((first, last)) = seqs {
                 if last_line.is_some_and(|(other, seq)| std::ptr::eq(other, stream) && first <= seq) {
-                    damage.add(Damage { lines: 1, first: vec![format!("{}: {OUT_OF_ORDER}", segment.path.display())] });
+                    damage.add(Damage::of_one_line(stream, format!("{}: {OUT_OF_ORDER}", segment.path.display())));
                 }
                 last_line = Some((stream, last));
             }
@@ -362,6 +383,7 @@ impl<'a> Reader<'a> {
         let mut note = |line: RawLine<'_>, why: &str| {
             damage.lines += 1;
             if damage.first.len() < Damage::LISTED {
+                damage.streams.insert(stream.name.clone());
                 let place = || format!("{}, byte {}: {why}", block.segment.path.display(), line.offset);
                 damage.first.push(block.entry(line).map_or_else(|error| error.to_string(), |_| place()));
             }
@@ -432,7 +454,7 @@ impl<'a> Reader<'a> {
             let cause = format!("{}, byte {}: {error}", self.segment(place.segment).path.display(), place.offset);
             let mut damage = lock(&self.damage);
             if !damage.first.contains(&cause) {
-                damage.add(Damage { lines: 1, first: vec![cause] });
+                damage.add(Damage::of_one_line(self.stream(place), cause));
             }
         };
         Line::split(bytes).and_then(|line| line.entry()).inspect_err(note).ok()

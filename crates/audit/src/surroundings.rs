@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// Nothing in a copy shows that a writer has gone, and a tool may run for hours.
-const GRACE_IN_A_COPY: Duration = Duration::from_hours(24);
+pub const GRACE_IN_A_COPY: Duration = Duration::from_hours(24);
 
 pub(crate) struct LedgerSurroundings<'a> {
     reader: &'a Reader<'a>,

@@ -1,11 +1,14 @@
 //! Arguments that several commands take.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use clap::Args;
 use decision_ledger::{Trust, format::Timestamp, keys};
 pub use decision_ledger_audit::parse_time;
 use decision_ledger_audit::{Integrity, IntegrityState, NOTHING_TO_VERIFY, Period, Reader, parse_end};
 use decision_ledger_sources::{Question, Reading, Source};
+use jiff::SpanRelativeTo;
 
 use crate::{
     Answer,
@@ -114,4 +117,11 @@ impl During {
     pub fn period(&self) -> Result<Period> {
         Ok(Period::new(self.since, self.until)?)
     }
+}
+
+/// A length of time, in which a day has 24 hours.
+pub fn parse_age(text: &str) -> Result<Duration, &'static str> {
+    let age = text.trim().parse::<jiff::Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+    let age = age.map_err(|_| "expected a length of time such as 90s, 10m, 2h or 1d")?;
+    Ok(age.unsigned_abs().min(Duration::from_secs(u32::MAX.into())))
 }

@@ -54,6 +54,17 @@ impl Runs {
         part
     }
 
+    /// Its highest numbers, and at most so many.
+    pub fn last(&self, mut count: u64) -> Self {
+        let mut highest = Self::default();
+        for (first, last) in self.ranges().rev() {
+            let taken = count.min((last - first).saturating_add(1));
+            highest.add(taken.checked_sub(1).map(|more| (last - more, last)));
+            count -= taken;
+        }
+        highest
+    }
+
     /// Takes out every number that `other` holds.
     pub fn subtract(&mut self, other: &Self) {
         for run in other.0.iter() {

@@ -4,7 +4,7 @@ use url::{Host, Url};
 
 /// An address in place of a service's usual one.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Endpoint(Url);
+pub struct Endpoint(pub(crate) Url);
 
 impl Endpoint {
     /// The error does not repeat the text, which may hold a secret.

@@ -62,7 +62,7 @@ fn unusable(error: reqwest::Error) -> Failure {
 pub struct Client {
     client: reqwest::Client,
     url: String,
-    headers: HeaderMap,
+    secrets: Vec<String>,
     runtime: Runtime,
 }
 
@@ -81,15 +81,24 @@ impl Client {
             builder.tls_certs_only(usable.filter_map(|root| Certificate::from_der(root).ok()))
         };
         let client = builder.build().map_err(unusable)?;
-        Ok(Self { client, url: endpoint.as_str().into(), headers: access.headers.clone(), runtime: Runtime::start()? })
+        let values = access.headers.values().filter_map(|value| value.to_str().ok());
+        let secrets = values.flat_map(str::split_whitespace).map(String::from).collect();
+        Ok(Self { client, url: endpoint.as_str().into(), secrets, runtime: Runtime::start()? })
+    }
+
+    /// For a webhook, whose whole URL is a secret and is used just as it is given. The error does not repeat it.
+    pub fn of_hook(url: &str) -> Result<Self, Failure> {
+        let url = url::Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or_else(|| Failure::permanent("expected a URL that begins with https:// or http://"))?;
+        let client = Self::new(&Endpoint(url.clone()), &Access::default())?;
+        let parts = url[url::Position::BeforePath..].split(['/', '?', '&', '=']).chain(url.password());
+        Ok(Self { url: url.to_string(), secrets: parts.map(String::from).collect(), ..client })
     }
 
     /// What the server said, fit to be shown. A server may quote the credential that it refuses.
     pub fn without_secrets(&self, said: &str) -> String {
-        let words = self.headers.values().filter_map(|value| value.to_str().ok()).flat_map(str::split_whitespace);
-        words
-            .filter(|word| word.len() >= SHORTEST_SECRET)
-            .fold(said.into(), |said, word| said.replace(word, "[masked]"))
+        let secrets = self.secrets.iter().filter(|word| word.len() >= SHORTEST_SECRET);
+        secrets.fold(said.into(), |said, word| said.replace(word, "[masked]"))
     }
 
     /// Returns the start of a successful reply.

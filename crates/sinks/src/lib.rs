@@ -40,10 +40,11 @@ pub use doctor::{Step, examine};
 pub use follow::{Lack, Registered, SPOOL_VARIABLE, Shipment, Shipper, other_spools, recorder, spools_of};
 pub use location::Location;
 pub use read_back::{
-    Copy, Excerpt, Pulled, Verified, Witnessed, checkpoints, fetch_whole, pull, pull_trusting, verify_sink,
+    Copy, Excerpt, Look, Lookout, Pulled, Verified, Witnessed, checkpoints, fetch_whole, pull, pull_trusting,
+    verify_sink,
 };
 pub use sink::callback::Receiver;
-pub use store::Selection;
+pub use store::{Extent, Selection};
 
 /// Turns an I/O error into a failure that names the file.
 fn at(path: &std::path::Path) -> impl FnOnce(std::io::Error) -> Failure + '_ {

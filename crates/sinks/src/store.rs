@@ -224,6 +224,12 @@ pub(crate) trait Table {
     /// For each stream, a summary of those of its rows that meet the condition. It changes if they do.
     fn fingerprints(&self, condition: &Condition) -> Result<BTreeMap<String, Fingerprint>, Failure>;
 
+    /// How far each stream goes.
+    fn extents(&self) -> Result<BTreeMap<String, Extent>, Failure>;
+
+    /// A text that is another soon after any row was changed or deleted. It is empty where the table cannot tell.
+    fn edits(&self) -> Result<String, Failure>;
+
     /// The bytes that the queries so far were billed for, where queries are billed.
     fn billed(&self) -> Option<u64>;
 }
@@ -233,4 +239,13 @@ pub(crate) struct Fingerprint {
     pub(crate) last: u64,
     pub(crate) rows: u64,
     pub(crate) sum: String,
+}
+
+/// How far a stream goes, by the table's columns. Nothing in it is trusted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Extent {
+    /// One past its highest `seq`.
+    pub end: u64,
+    /// The size of its largest checkpoint.
+    pub signed: u64,
 }

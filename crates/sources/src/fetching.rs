@@ -1,10 +1,10 @@
 //! Which rows each question needs of a table or a log, and what the database is left to count.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use decision_ledger::{
     Result,
-    format::{Decision, Kind, Timestamp},
+    format::{Decision, Kind, Runs, Timestamp},
     stored_label,
 };
 use decision_ledger_audit::{
@@ -63,7 +63,10 @@ fn erased_with_session() -> Condition {
 impl<'a> Fetcher<'a> {
     pub(crate) fn fetch(excerpt: &'a mut Excerpt, question: Question<'_>) -> Result<Counted> {
         let related = Related::new(excerpt.has_erasures());
-        let follows_links = !matches!(question, Question::Findings(_) | Question::Sessions(_) | Question::Overview(_));
+        let follows_links = !matches!(
+            question,
+            Question::Findings(_) | Question::FindingsIn(_) | Question::Sessions(_) | Question::Overview(_)
+        );
         let related = if follows_links { related } else { related.without_links() };
         let mut fetcher = Self { rows: Rows(excerpt), related, counted: Counted::default() };
         match question {
@@ -74,12 +77,14 @@ impl<'a> Fetcher<'a> {
             Question::Entries(filter) | Question::Proofs(filter) => fetcher.entries(filter, None),
             Question::Counts(filter, fields) => fetcher.entries(filter, Some(fields)),
             Question::Report(options) => fetcher.report(options),
+            Question::FindingsIn(entries) => fetcher.findings_in(entries),
         }?;
         // An answer of this kind says that there is nothing more, so it must not be silent on rows that are gone.
         let sums_up = match question {
             Question::Findings(_) | Question::Sessions(_) | Question::Overview(_) => true,
             Question::Report(options) => chosen_sessions(options).is_none(),
             Question::Timeline(..) | Question::Entries(_) | Question::Proofs(_) | Question::Counts(..) => false,
+            Question::FindingsIn(_) => false,
         };
         if sums_up {
             fetcher.rows.0.look_for_deleted_rows(question.period().since)?;
@@ -141,6 +146,11 @@ impl<'a> Fetcher<'a> {
             self.follow(&calls.and(Condition::SharesInvocation(outside.into())), Role::Judged)?;
         }
         Ok(())
+    }
+
+    fn findings_in(&mut self, entries: &BTreeMap<String, Runs>) -> Result<()> {
+        self.rows.0.fetch_entries(entries, &mut |line| _ = self.related.take(line, Role::Judged))?;
+        self.related.fetch_rest(&mut self.rows)
     }
 
     fn count_entries(&mut self, period: Period) -> Result<()> {

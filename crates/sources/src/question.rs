@@ -1,6 +1,11 @@
 //! What a reader is wanted for, and on what terms.
 
-use decision_ledger::{Result, Snapshot, Trust, format::SignedCheckpoint};
+use std::collections::BTreeMap;
+
+use decision_ledger::{
+    Result, Snapshot, Trust,
+    format::{Runs, SignedCheckpoint},
+};
 use decision_ledger_audit::{Field, Filter, Period, Progress, Quiet, overview::Query, report};
 
 /// A reader that was opened for one question may lack the entries of any other.
@@ -17,6 +22,8 @@ pub enum Question<'a> {
     Proofs(&'a Filter),
     Counts(&'a Filter, &'a [Field]),
     Report(&'a report::Options),
+    /// The findings of these entries of each stream. A checkpoint kept elsewhere counts only if its last entry is among them.
+    FindingsIn(&'a BTreeMap<String, Runs>),
 }
 
 impl Question<'_> {
@@ -27,6 +34,7 @@ impl Question<'_> {
             Self::Findings(filter) | Self::Entries(filter) | Self::Proofs(filter) | Self::Counts(filter, _) => {
                 filter.period
             }
+            Self::FindingsIn(_) => Period::default(),
             Self::Report(options) => options.filter.period,
         }
     }

@@ -79,6 +79,11 @@ impl Source {
         if let Kind::Directory(directory) = &self.kind { Some(directory) } else { None }
     }
 
+    /// `None` for a directory and a bundle.
+    pub fn sink(&self) -> Option<&Destination> {
+        if let Kind::File(sink) | Kind::Database(sink) = &self.kind { Some(sink) } else { None }
+    }
+
     pub fn is_bundle(&self) -> bool {
         matches!(self.kind, Kind::Bundle(_))
     }
@@ -227,8 +232,9 @@ impl Source {
         grounds: &mut Grounds,
     ) -> Result<Snapshot> {
         let is_log = sink.is_cloud_logging();
+        let compares_all = grounds.is_held_against && !matches!(question, Question::FindingsIn(_));
         let wants_whole =
-            reading.afresh || grounds.is_held_against || if is_log { self.is_own } else { needs_everything(question) };
+            reading.afresh || compares_all || if is_log { self.is_own } else { needs_everything(question) };
         let month_ago = Timestamp::from_micros(Timestamp::now().micros() - LOGGING_MICROSECONDS);
         let since = (is_log && !wants_whole).then(|| question.period().since.unwrap_or(month_ago));
         grounds.is_excerpt = !wants_whole;

@@ -15,7 +15,7 @@ use decision_ledger_sources::{Question, Reading};
 
 use crate::{
     Answer,
-    arguments::{During, Keys, Read, Shared},
+    arguments::{During, Keys, Read, Shared, parse_age},
     output::{DIM, Output},
 };
 
@@ -38,11 +38,6 @@ pub struct Check {
     limit: usize,
     #[command(flatten)]
     keys: Keys,
-}
-
-fn parse_age(text: &str) -> Result<Duration, &'static str> {
-    let age = text.parse::<jiff::SignedDuration>().map_err(|_| "expected an age such as 90s, 10m or 2h")?;
-    Ok(age.unsigned_abs().min(Duration::from_secs(u32::MAX.into())))
 }
 
 impl Check {

@@ -17,6 +17,7 @@ mod ship;
 mod show;
 mod upkeep;
 mod verify;
+mod watch;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -39,6 +40,7 @@ pub enum Command {
     Show(show::Show),
     Find(Box<find::Find>),
     Check(check::Check),
+    Watch(watch::Watch),
     Export(Box<export::Export>),
     Report(report::Report),
     Serve(serve::Serve),
@@ -71,6 +73,7 @@ impl Command {
             Self::Show(command) => command.run(shared, out),
             Self::Find(command) => command.run(shared, out),
             Self::Check(command) => command.run(shared, out),
+            Self::Watch(command) => command.run(shared, out),
             Self::Export(command) => command.run(shared, out),
             Self::Report(command) => command.run(shared, out),
             Self::Serve(command) => command.run(shared, out),

@@ -205,6 +205,8 @@ impl<'a> StreamVerifier<'a> {
         }
         self.next_seq = subtree.start.saturating_add(subtree.count);
         self.end = self.end.max(self.next_seq);
+        // A checkpoint kept elsewhere that ends within the subtree cannot be compared, and must not hold up the later ones.
+        self.checkpoints.retain(|(checkpoint, elsewhere)| !elsewhere || checkpoint.size >= self.end);
         (self.link, self.completed) = (None, None);
     }
 

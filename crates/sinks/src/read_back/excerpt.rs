@@ -101,6 +101,16 @@ impl Excerpt {
         fetched.map_err(|failure| self.destination.error(failure))
     }
 
+    /// [`fetch`](Self::fetch) of these entries of each stream. The proofs fail where a signed one is gone, and not pruned.
+    pub fn fetch_entries(&mut self, entries: &BTreeMap<String, Runs>, each: &mut dyn FnMut(&[u8])) -> Result<()> {
+        for (name, runs) in entries {
+            let mut expected = runs.clone();
+            expected.subtract(&Runs::of(0..self.permits.for_stream(name).pruned()));
+            self.rows.seqs.entry(name.clone()).or_default().add(expected.ranges());
+        }
+        Condition::entries(entries).iter().try_for_each(|condition| self.fetch(condition, each))
+    }
+
     /// [`fetch`](Self::fetch), which may leave out the calls that plainly just ran and ended, and were signed.
     pub fn fetch_eventful(&mut self, condition: &Condition, each: &mut dyn FnMut(&[u8])) -> Result<()> {
         let condition = &condition.with_erased(&self.erased);

@@ -173,6 +173,8 @@ impl Sql for Connection {
         fingerprint: "COUNT(session_id)",
         newest_notes: "SELECT note FROM {checkpoints} WHERE stream IN ({names}) \
             QUALIFY ROW_NUMBER() OVER (PARTITION BY stream ORDER BY size DESC) = 1",
+        highest: "SELECT stream, CAST(MAX({number}) AS STRING) AS highest_text FROM {table} GROUP BY stream",
+        edits: None,
         to_read: "bigquery.jobs.create (roles/bigquery.jobUser) and bigquery.tables.getData (roles/bigquery.dataViewer)",
         to_change: "bigquery.jobs.create and bigquery.tables.updateData",
     };

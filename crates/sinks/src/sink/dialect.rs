@@ -19,6 +19,10 @@ pub(super) struct Dialect {
     pub(super) fingerprint: &'static str,
     /// The `note` of the largest checkpoint in `{checkpoints}` of each of the streams `{names}`.
     pub(super) newest_notes: &'static str,
+    /// Each stream of `{table}`, with its highest `{number}` as text.
+    pub(super) highest: &'static str,
+    /// A text that changes soon after a row of `{table}` was changed or deleted, where the database can tell.
+    pub(super) edits: Option<&'static str>,
     /// The permissions to read, and to change what is there.
     pub(super) to_read: &'static str,
     pub(super) to_change: &'static str,

@@ -108,6 +108,17 @@ impl Sql for Connection {
         // Each is one look into the primary key, however many checkpoints a stream has.
         newest_notes: "SELECT note FROM unnest(ARRAY[{names}]) AS wanted(name), \
             LATERAL (SELECT note FROM {checkpoints} WHERE stream = name ORDER BY size DESC LIMIT 1) newest",
+        // It goes from one stream to the next in the primary key, however many rows each has.
+        highest: "WITH RECURSIVE names(name) AS (SELECT MIN(stream) FROM {table} UNION ALL \
+            SELECT (SELECT MIN(stream) FROM {table} WHERE stream > name) FROM names WHERE name IS NOT NULL) \
+            SELECT name, CAST((SELECT MAX({number}) FROM {table} WHERE stream = name) AS text) \
+            FROM names WHERE name IS NOT NULL",
+        // Every role may read these statistics. `TRUNCATE` and a restore give the table another file.
+        edits: Some(
+            "SELECT concat(SUM(pg_stat_get_tuples_updated(relid) + pg_stat_get_tuples_deleted(relid)), ' ', \
+            SUM(CAST(pg_relation_filenode(relid) AS bigint))) \
+            FROM (SELECT relid FROM pg_partition_tree('{table}') UNION SELECT CAST('{table}' AS regclass)) parts",
+        ),
         to_read: "SELECT on the table and on that of its checkpoints, and USAGE on their schema",
         to_change: "UPDATE on the table to erase, and DELETE to prune",
     };

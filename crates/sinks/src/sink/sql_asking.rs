@@ -13,7 +13,7 @@ use crate::{
     condition::{Condition, Grouping, STREAMS_PER_STATEMENT},
     database::{Database, StoredLeaf},
     row::COLUMNS,
-    store::{Each, Fingerprint, StoredRow, Streams, Table},
+    store::{Each, Extent, Fingerprint, StoredRow, Streams, Table},
 };
 
 const DAY_MICROSECONDS: i64 = 24 * 3_600_000_000;
@@ -289,6 +289,33 @@ impl<T: Sql> Table for T {
             (first(row), Fingerprint { last, rows, sum })
         };
         Ok(rows.into_iter().map(fingerprint).collect())
+    }
+
+    fn extents(&self) -> Result<BTreeMap<String, Extent>, Failure> {
+        let highest = |suffix: &str, number: &str| {
+            let query = T::DIALECT.highest.replace("{table}", &self.table(suffix)).replace("{number}", number);
+            let rows = all_rows(self, |_| query)?.into_iter();
+            let typed = rows.filter_map(|mut row| Some((row.pop()??.parse::<u64>().ok()?, first(row))));
+            Ok::<_, Failure>(typed.filter(|(_, stream)| is_stream_name(stream)).collect::<Vec<_>>())
+        };
+        // Checkpoints are read first, so that they cover no row that arrives later.
+        let mut extents = BTreeMap::<String, Extent>::new();
+        for (size, stream) in highest(CHECKPOINTS, "size")? {
+            extents.entry(stream).or_default().signed = size;
+        }
+        for (seq, stream) in highest("", "seq")? {
+            extents.entry(stream).or_default().end = seq + 1;
+        }
+        Ok(extents)
+    }
+
+    fn edits(&self) -> Result<String, Failure> {
+        let Some(query) = T::DIALECT.edits else { return Ok(String::new()) };
+        let mut edits = Vec::new();
+        for suffix in ["", CHECKPOINTS] {
+            edits.extend(all_rows(self, |_| query.replace("{table}", &self.table(suffix)))?.into_iter().map(first));
+        }
+        Ok(edits.join(" "))
     }
 
     fn billed(&self) -> Option<u64> {

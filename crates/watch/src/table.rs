@@ -1,0 +1,146 @@
+//! Follows a table. It fetches the rows that are new, with the rest of their calls, and proves them against the stream's
+//! newest checkpoint and the one that it remembers.
+
+use std::collections::BTreeMap;
+
+use decision_ledger::{
+    Result, Snapshot,
+    format::{Runs, Timestamp},
+};
+use decision_ledger_audit::Reader;
+use decision_ledger_sinks::Extent;
+use decision_ledger_sources::{Question, Reading, Source};
+
+use crate::{
+    faults::Reach,
+    round::{Round, Unsettled},
+    streams::{Followed, Streams},
+};
+
+/// It bounds the memory and the time of one round.
+const ROWS_IN_A_ROUND: u64 = 5_000;
+/// Rows that are gone or unsigned are looked at again no sooner than this, in microseconds.
+const SHORTEST_WAIT: i64 = 30_000_000;
+/// A forged `seq` can open a hole that would never be read to its end.
+const LARGEST_HOLE: u64 = 10_000_000;
+
+type Rows = BTreeMap<String, Runs>;
+
+/// Reads some of what is unread, and returns what is then known of the streams.
+pub(crate) fn read(
+    source: &Source,
+    reading: Reading<'_>,
+    round: &mut Round<'_>,
+    mut streams: Streams,
+    extents: &BTreeMap<String, Extent>,
+) -> Result<Streams> {
+    for name in extents.keys() {
+        streams.entry(name.clone()).or_default();
+    }
+    for (name, followed) in &mut streams {
+        note_extent(followed, extents.get(name).copied().unwrap_or_default());
+    }
+    let chosen = choose_rows(&streams);
+    if chosen.is_empty() {
+        round.suspects.clear();
+        return Ok(streams);
+    }
+
+    let remembered: Vec<_> = chosen.keys().filter_map(|name| streams[name].checkpoint()).collect();
+    let mut wanted = chosen.clone();
+    for signed in &remembered {
+        wanted.entry(signed.checkpoint.stream.clone()).or_default().insert(signed.checkpoint.size - 1);
+    }
+    // A stream with no row is judged by the remembered checkpoint alone: it was pruned, or it was deleted.
+    wanted.retain(|name, _| streams[name].extent.end > 0);
+    let against = |_: &Snapshot| Ok(remembered.clone());
+    source.read(Question::FindingsIn(&wanted), &Reading { against: Some(&against), ..reading }, |reader| {
+        let unsettled = round.judge(reader, Reach::Part)?;
+        // The same rows are then read again.
+        if !unsettled.has_fault {
+            note_read(&mut streams, &chosen, reader)?;
+        }
+        note_revisits(&mut streams, unsettled, reader, round.grace())?;
+        Ok(streams)
+    })?
+}
+
+/// Adds to the unread rows those that have come, those that were signed, and those whose revisit is due.
+fn note_extent(followed: &mut Followed, now: Extent) {
+    let before = std::mem::replace(&mut followed.extent, now);
+    if now.end > before.end {
+        followed.grew_at = Timestamp::now().micros();
+    }
+    followed.unread.add(Runs::of(before.end..now.end).ranges());
+    followed.unread.add(Runs::of(before.signed..now.signed).ranges());
+    if now.end < before.end || now.signed < before.signed {
+        followed.unread.insert(now.end.min(now.signed).saturating_sub(1));
+    }
+    let due = followed.revisits.extract_if(..=Timestamp::now().micros(), |_, _| true);
+    due.for_each(|(_, rows)| followed.unread.add(rows.ranges()));
+}
+
+/// The newest rows of the streams that are least behind come first, so that a backlog does not hold up what is new.
+fn choose_rows(streams: &Streams) -> Rows {
+    let mut behind: Vec<_> = streams.iter().filter(|(_, followed)| !followed.unread.is_empty()).collect();
+    behind.sort_by_key(|(_, followed)| followed.unread.count());
+    let mut chosen = Rows::new();
+    let mut room = ROWS_IN_A_ROUND;
+    for (name, followed) in behind {
+        let rows = followed.unread.last(room);
+        room -= rows.count();
+        chosen.insert(name.clone(), rows);
+        if room == 0 {
+            break;
+        }
+    }
+    chosen
+}
+
+fn note_read(streams: &mut Streams, chosen: &Rows, reader: &Reader<'_>) -> Result<()> {
+    let present = reader.present()?;
+    for (name, rows) in chosen {
+        let Some(followed) = streams.get_mut(name) else { continue };
+        followed.unread.subtract(rows);
+        let mut missing = rows.clone();
+        present.get(name).into_iter().for_each(|present| missing.subtract(present));
+        if missing.count() >= ROWS_IN_A_ROUND / 2 && followed.unread.count() > LARGEST_HOLE {
+            followed.unread = followed.unread.within(0..followed.checkpoint().map_or(0, |it| it.checkpoint.size));
+        }
+        let verifies = reader.verification().stream(name).is_none_or(|report| report.is_consistent());
+        if let Some(stream) = reader.snapshot.stream(name).filter(|_| verifies) {
+            followed.remember(stream);
+        }
+        if !verifies && followed.extent.end > 0 {
+            missing.add(followed.checkpoint().is_none().then_some((followed.extent.end - 1, u64::MAX)));
+            revisit(followed, missing.within(0..followed.extent.end), Timestamp::now().micros() + SHORTEST_WAIT);
+        }
+        if verifies && followed.extent == Extent::default() {
+            streams.remove(name);
+        }
+    }
+    Ok(())
+}
+
+/// Every row that was fetched has been judged, so only this round says whether it needs another look.
+fn note_revisits(streams: &mut Streams, unsettled: Unsettled, reader: &Reader<'_>, grace: i64) -> Result<()> {
+    for (name, present) in reader.present()? {
+        let Some((followed, stream)) = streams.get_mut(&name).zip(reader.snapshot.stream(&name)) else { continue };
+        followed.revisits.values_mut().for_each(|rows| rows.subtract(&present));
+        followed.revisits.retain(|_, rows| !rows.is_empty());
+        // An unsigned entry counts for less once its writer is taken to be gone.
+        let mut unsigned = present.within(stream.checkpoint_size()..u64::MAX);
+        unsigned.subtract(&followed.unread);
+        revisit(followed, unsigned, Timestamp::now().micros().saturating_add(grace.max(SHORTEST_WAIT)));
+    }
+    for (entry, due) in unsettled.entries {
+        revisit(streams.entry(entry.stream).or_default(), Runs::of(entry.seq..entry.seq.saturating_add(1)), due);
+    }
+    Ok(())
+}
+
+fn revisit(followed: &mut Followed, rows: Runs, due: i64) {
+    if !rows.is_empty() {
+        followed.revisits.entry(due).or_default().add(rows.ranges());
+    }
+}
