@@ -4,9 +4,7 @@ import json
 import os
 import random
 import shutil
-import subprocess
 import sys
-import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,26 +20,6 @@ SIZES = {
     "1,000,000": (1_000_000, 4),
     "10,000 streams": (100_000, 10_000),
 }
-
-
-def viewer_pages(ledger: Path, session: str) -> dict[str, float]:
-    pages = {
-        "sessions": "",
-        "timeline": f"timeline?id={session}",
-        "findings": "findings",
-        "verification": "verification?verify=1",
-    }
-    with subprocess.Popen([COMMAND, "serve", "--json", "--ledger", ledger], stdout=subprocess.PIPE) as server:
-        try:
-            url = json.loads(server.stdout.readline())["url"]
-            browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor(), urllib.request.ProxyHandler({}))
-            browser.open(url).read()
-            addresses = {f"Viewer: {name}": url.partition("?")[0] + path for name, path in pages.items()}
-            return {
-                name: settled(lambda at=at: seconds(lambda: browser.open(at).read())) for name, at in addresses.items()
-            }
-        finally:
-            server.terminate()
 
 
 def from_python(ledger: Path, session: str) -> dict[str, float]:
@@ -81,7 +59,7 @@ def everything(scratch: Path, entries: int, streams: int) -> dict[str, float]:
         "export --format parquet": ["export", "--format", "parquet", "--output", scratch / "export.parquet"],
     }
     costs = {f"`{name}`": settled(command(ledger, *words)) for name, words in commands.items()}
-    costs |= from_python(ledger, session) | viewer_pages(ledger, session)
+    costs |= from_python(ledger, session)
     costs["`erase --session`"] = command(ledger, "erase", "--session", session, "--yes")()
     costs["`ship` to a file"] = command(ledger, "ship", "--to", scratch / "shipped.jsonl")()
     quietly(COMMAND, "ship", "--forget", scratch / "shipped.jsonl", "--ledger", ledger)

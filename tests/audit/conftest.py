@@ -1,5 +1,21 @@
 import pytest
 from agent_decision_ledger import Ledger
+from support import browsing
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    with browsing.chromium() as driver:
+        yield driver
+
+
+@pytest.fixture
+def browser(chromium):
+    yield chromium
+    chromium.get("about:blank")
+    chromium.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+    chromium.execute_cdp_cmd("Network.clearBrowserCookies", {})
+    chromium.get_log("browser")
 
 
 @pytest.fixture

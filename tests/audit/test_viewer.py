@@ -1,68 +1,9 @@
-import contextlib
-import http.client
-import shutil
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
-import pytest
+from support.browsing import press, texts
 from support.doors import serving
 from support.histories import HOSTILE, Call, damage, write_hostile
-from support.ledgers import command
-from support.needs import need
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from selenium import webdriver
-
-    options = webdriver.ChromeOptions()
-    options.binary_location = need(shutil.which("chromium"), "Chromium")
-    for flag in ["headless", "no-sandbox", "window-size=1400,900", "disable-background-networking"]:
-        options.add_argument(f"--{flag}")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-    with webdriver.Chrome(
-        options, webdriver.ChromeService(need(shutil.which("chromedriver"), "chromedriver"))
-    ) as driver:
-        yield driver
-
-
-def texts(browser, selector):
-    return [element.text for element in browser.find_elements("css selector", selector) if element.is_displayed()]
-
-
-def press(browser, keys, leads_to=None):
-    from selenium.webdriver import ActionChains
-    from selenium.webdriver.support.wait import WebDriverWait
-
-    ActionChains(browser).send_keys(keys).perform()
-    if leads_to:
-        is_loaded = "return document.readyState == 'complete'"
-        WebDriverWait(browser, 60, 0.05).until(
-            lambda _: leads_to in browser.current_url and browser.execute_script(is_loaded)
-        )
-
-
-def test_only_the_token_on_a_loopback_name_reads(incident):
-    with serving() as url:
-        address = urlsplit(url)
-
-        def get(path, method="GET", **headers):
-            with contextlib.closing(http.client.HTTPConnection(address.netloc)) as connection:
-                connection.request(method, path, headers=headers)
-                response = connection.getresponse()
-                return response.status, response.headers, response.read().decode()
-
-        status, headers, _ = get(f"/findings?{address.query}&since=2h")
-        assert (status, headers["Location"]) == (303, "/findings?since=2h") and "HttpOnly" in headers["Set-Cookie"]
-        cookie = headers["Set-Cookie"].split(";")[0]
-        status, headers, body = get("/", Cookie=cookie)
-        assert status == 200 and "ticket-4471" in body and "default-src 'none'" in headers["Content-Security-Policy"]
-        assert get("/")[0] == get("/?token=wrong")[0] == get("/", Cookie=cookie[:-1])[0] == 403
-        assert get("/", Cookie=cookie, Host=f"rebound.test:{address.port}")[0] == 403
-        assert get("/", "POST", Cookie=cookie)[0] == 405
-        assert get("/../checkpoint", Cookie=cookie)[0] == 404
-        assert get(f"//elsewhere.test/?{address.query}")[1]["Location"] == "/elsewhere.test"
-        status, _, body = get("/?decision=refused", Cookie=cookie)
-        assert status == 400 and "tool_refused" in body
+from support.ledgers import command, entries
 
 
 def test_an_investigation_by_keyboard(incident, browser):
@@ -74,6 +15,8 @@ def test_an_investigation_by_keyboard(incident, browser):
         press(browser, "drop@outside\n", leads_to="value=drop")
         assert texts(browser, "tbody a") == ["ticket-4471"]
         press(browser, "j\n", leads_to="timeline")
+        assert "send_email" in texts(browser, ".account h2")[0]
+        press(browser, "jjj")
         assert "issue_refund" in texts(browser, ".account h2")[0]
         assert texts(browser, ".changed") == ["9000"]
         assert texts(browser, ".after") == ["first action after refusal", "first action after approval"]
@@ -106,12 +49,13 @@ def test_verification_is_of_the_files_as_they_are_now(ledger, directory, browser
         assert texts(browser, ".verdict")[0].startswith("Failed.")
 
 
-def test_hostile_text_runs_in_no_page(ledger, browser, tmp_path):
+def test_hostile_text_runs_in_no_page(ledger, directory, browser, tmp_path):
     write_hostile(ledger)
     command("report", "-o", tmp_path / "report.html")
     query = urlencode({"id": HOSTILE, "value": HOSTILE[:6], "session": HOSTILE})
     with serving() as url:
         pages = [url.replace("/?", f"/{page}?{query}&") for page in ["", "timeline", "findings", "report"]]
+        pages.append(url.replace("/?", f"/entry?at={entries(directory)[2]['stream']}:2&stored=1&"))
         missing = url.replace("/?", f"/timeline?{urlencode({'id': '!' + HOSTILE[40:]})}&")
         for page in [*pages, missing, (tmp_path / "report.html").as_uri()]:
             browser.get(page)

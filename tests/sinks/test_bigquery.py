@@ -7,10 +7,12 @@ import time
 
 import pytest
 from agent_decision_ledger import Ledger, LedgerError, sinks
+from support.histories import Call
 from support.ledgers import command
 from support.sinks.base import call, local_lines
 from support.sinks.gate import eventually
 from support.sinks.web import error
+from support.watching import Watcher
 
 HIDDEN = "Permission 'TABLES_UPDATE_DATA' denied on resource 'projects/acme/…' (or it may not exist)."
 DENIED = (403, error(403, "PERMISSION_DENIED", "Access Denied"))
@@ -241,3 +243,17 @@ def test_doctor_says_that_rows_go_past_the_proxy(start, monkeypatch):
         assert "ignores $HTTPS_PROXY" in steps(service.url, status=1)["write"][1]
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     assert "proxy" not in steps(service.url)
+
+
+def test_watch_follows_the_table(start, tmp_path):
+    service = start("bigquery")
+    with service.ledger(tmp_path / "ledger") as ledger:
+        Call(ledger).ask().answer().run()
+        ledger.flush()
+        watcher = Watcher(tmp_path, "--ledger", service.url, "--poll", "200ms").start()
+        try:
+            eventually(lambda: watcher.metric("last_verification_timestamp_seconds"))
+            Call(ledger).ask().answer("rejected").run()
+            assert [alert["finding"] for alert in watcher.wait_for(1)] == ["ran_after_rejection"]
+        finally:
+            watcher.kill()
