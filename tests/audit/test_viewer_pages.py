@@ -82,14 +82,14 @@ def test_a_filter_counts_and_marks_what_it_matches(site, browser):
 
 def test_a_link_names_its_call_through_earlier_entries_a_prune_and_an_erasure(site, browser, directory):
     with site.ledger() as ledger:
-        Call(ledger, "old", user_id="ann", **on(1)).run()
+        old = Call(ledger, "old", user_id="ann", **on(1)).record("tool_substituted")
     with site.ledger() as ledger:
         Call(ledger, "wanted", user_id="ann").ask().answer().run()
         Call(ledger, "other", user_id="ann").refuse()
     site.open("timeline", id="s1")
     link, address = lasting_link(browser), browser.current_url
     assert chosen(browser) == "wanted" and re.fullmatch(r"[^?]+/entry\?at=[\w%-]+", link)
-    site.open("entry", at=f"{entries(directory)[0]['stream']}:0")
+    site.open("entry", at=f"{old.stream}:0")
     link_to_old = lasting_link(browser)
 
     def check():
@@ -282,7 +282,8 @@ def test_a_running_session_updates_itself_and_keeps_the_chosen_step(site, browse
         press(browser, "k")
         browser.execute_script("window.isSamePage = true")
         waiting.answer().run()
-        Call(ledger, "earlier", **on(1)).run()
+        with site.ledger() as other:
+            Call(other, "earlier", **on(1)).refuse()
         eventually(lambda: texts(browser, ".title b") == ["earlier", "first", "second"])
         assert chosen(browser) == "first" and browser.execute_script("return window.isSamePage")
     if site.table:

@@ -27,8 +27,7 @@ def place(request, directory, tmp_path, hook):
     """`ledger()` opens a writer of what `watcher` follows. That is not started yet."""
     table = request.getfixturevalue("table") if request.param == "postgres" else None
     locations = [directory, table.url] if table else [directory]
-    Ledger(directory).close()
-    directory.mkdir(exist_ok=True)
+    directory.mkdir()
     words = ["--ledger", table.url_for("steward") if table else directory, "--notify", hook.url, "--poll", "200ms"]
     watcher = Watcher(tmp_path, *words)
     yield SimpleNamespace(ledger=lambda: Ledger(locations, durability="write"), table=table, watcher=watcher)

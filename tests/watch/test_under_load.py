@@ -8,7 +8,6 @@ import sys
 import time
 from pathlib import Path
 
-from agent_decision_ledger import Ledger
 from support.sinks.gate import eventually
 from support.watching import Watcher
 
@@ -20,7 +19,6 @@ def megabytes(process):
 
 
 def test_every_misuse_is_told_and_no_honest_call(table, hook, tmp_path):
-    Ledger(table.url).close()
     here = Path(__file__).parent
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(here.parent), *sys.path])}
     workers = [

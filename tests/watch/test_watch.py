@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import time
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -42,9 +43,8 @@ def test_it_tells_what_check_finds_in_the_corpus(place, directory, hook):
     else:
         for stream in staged.glob("2*"):
             stream.rename(directory / stream.name)
-    found = [
-        finding for finding in Reader(place.table.url if place.table else directory).findings(grace=0) if finding.fails
-    ]
+    checked = Reader(place.table.url if place.table else directory).findings(grace=timedelta(0))
+    found = [finding for finding in checked if finding.fails]
     watcher.wait_for(len(found))
     watcher.catch_up()
     assert sorted(alert["message"] for alert in watcher.alerts()) == sorted(finding.message for finding in found)

@@ -47,7 +47,7 @@ fn audit(shared: &Shared) -> Result<()> {
     let streams = lock(desk).streams();
     let edits = lock(desk).progress().edits.clone();
     let against = |snapshot: &Snapshot| Ok(checkpoints_for(snapshot, &streams));
-    let verification = source.verify(&Reading { against: Some(&against), ..Reading::trusting(&options.trust) })?;
+    let verification = source.verify(&Reading { against: Some(&against), ..Reading::trusting(&shared.trust()) })?;
 
     let mut desk = lock(desk);
     for report in &verification.streams {

@@ -60,7 +60,8 @@ impl Follower {
         shared.health.note_heartbeat();
         self.billed = 0;
         let Shared { source, options, desk, health, .. } = shared;
-        let reading = Reading { progress: health, ..Reading::trusting(&options.trust) };
+        let trust = shared.trust();
+        let reading = Reading { progress: health, ..Reading::trusting(&trust) };
         let mut round = Round { desk, options, suspects: &mut self.suspects };
         let before = lock(desk).streams();
         let look = self.lookout.as_mut().map(Lookout::look).transpose()?;

@@ -102,7 +102,11 @@ impl Round<'_> {
             let own =
                 reader.snapshot.stream(&report.stream).and_then(|stream| stream.checkpoint.as_ref()?.as_ref().ok());
             if let Some((problem, checkpoint)) = untrusted.zip(own) {
-                desk.tell(&Alert::of_stranger(&checkpoint.claimed_signer(), problem, viewer))?;
+                let alert = Alert::of_stranger(&checkpoint.claimed_signer(), problem, viewer);
+                match desk.memory.was_told(&alert.alert)? || self.suspects.has_stood(alert.alert.clone()) {
+                    true => desk.tell(&alert)?,
+                    false => has_unsettled = true,
+                }
             }
         }
         Ok(has_unsettled)
