@@ -40,7 +40,7 @@ benchmark: $(VENV)/benchmark.installed
 # Every cargo command takes the whole workspace, so that features agree and each crate is compiled once.
 build: | $(VENV)/pyvenv.cfg
 	cargo build --workspace $(TARGETS) --profile $(PROFILE)
-	rm -f $(MODULE) && cp $(LIBRARY) $(MODULE)
+	cmp -s $(LIBRARY) $(MODULE) || { rm -f $(MODULE) && cp $(LIBRARY) $(MODULE); }
 
 # One of the dependency groups in pyproject.toml.
 $(VENV)/%.installed: pyproject.toml | $(VENV)/pyvenv.cfg

@@ -4,6 +4,7 @@ import concurrent.futures
 import itertools
 import os
 import random
+import re
 import shutil
 import subprocess
 import time
@@ -13,6 +14,7 @@ import pytest
 from agent_decision_ledger import Ledger, Reader
 from support.answers import findings, labelled, objects, steps
 from support.corpus import HISTORIES, RETRIES, write
+from support.doors import pages
 from support.histories import Call
 from support.ledgers import command, holds
 
@@ -65,8 +67,20 @@ def test_the_index_changes_no_answer(directory, monkeypatch, tmp_path, workers, 
     split_segments(directory, lines_in_each)
     period = {"since": "2026-01-01 02:00", "until": "2026-01-01 04:00"}
 
+    def report(*words):
+        return re.sub("<dt>Made</dt><dd>[^,]*", "", command("report", *words, "--ledger", directory).stdout)
+
+    def lists():
+        with pages(directory) as page:
+            filters = [{"tool": "pay"}, {"decision": "tool_refused", "since": period["since"]}, period]
+            return [page("/", **one) for one in [*filters, {"tool": "pay", "decision": "tool_call", "findings": 1}]]
+
     def answers():
         return (
+            lists(),
+            report("--since", "2026-01-01 02:01", "--until", "2026-01-01 04:01"),
+            report("--session", "twice"),
+            Reader(directory).entries(user="ann", tool="pay", decision="tool_refused"),
             findings(directory),
             findings(directory, **period),
             command("check", "--since", period["since"], "--ledger", directory, status=1).stdout,

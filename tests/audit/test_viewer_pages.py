@@ -82,14 +82,14 @@ def test_a_filter_counts_and_marks_what_it_matches(site, browser):
 
 def test_a_link_names_its_call_through_earlier_entries_a_prune_and_an_erasure(site, browser, directory):
     with site.ledger() as ledger:
-        old = Call(ledger, "old", user_id="ann", **on(1)).record("tool_substituted")
+        old = Call(ledger, "old", user_id="ann", **on(1)).record("tool_substituted").stream
     with site.ledger() as ledger:
         Call(ledger, "wanted", user_id="ann").ask().answer().run()
         Call(ledger, "other", user_id="ann").refuse()
     site.open("timeline", id="s1")
     link, address = lasting_link(browser), browser.current_url
     assert chosen(browser) == "wanted" and re.fullmatch(r"[^?]+/entry\?at=[\w%-]+", link)
-    site.open("entry", at=f"{old.stream}:0")
+    site.open("entry", at=f"{old}:0")
     link_to_old = lasting_link(browser)
 
     def check():
@@ -119,8 +119,9 @@ def test_a_finding_opens_its_own_step_in_a_session_too_long_to_show(site, browse
     with site.ledger() as ledger:
         late = Call(ledger, "asked_long_before").ask()
         Call(ledger, "early").ask().answer("rejected").run()
-        for _ in range(5100):
-            Call(ledger, "look").run()
+        # A timeline ends at 10,000 entries, or at 12 MiB.
+        for _ in range(230 if site.table else 10_100):
+            Call(ledger, "look").refuse(args={"text": "." * 56_000 * bool(site.table)})
         late.answer().run(args={"amount": 6})
     for kind, tool in [("ran_after_rejection", "early"), ("changed_after_approval", "asked_long_before")]:
         site.open("findings", finding=kind)
@@ -190,6 +191,18 @@ def test_the_report_lists_every_call_page_by_page_and_in_its_download(ledger, di
         assert "several pages" in page("/report") and 'rel="next"' not in page("/report", page=3)
         assert len(list(csv.DictReader(io.StringIO(page("/report", download="csv"))))) == 1100
         assert len(re.findall(r"<b>tool-\d+</b>", page("/report", download="html", tool="tool-7"))) == 1
+
+
+def test_the_report_of_a_large_ledger_opens_on_the_last_day_and_says_so(ledger, directory):
+    Call(ledger, "long_ago", **on(1)).refuse()
+    Call(ledger, "today").refuse()
+    ledger.close()
+    (directory / "padding").mkdir()
+    with (directory / "padding/000001.jsonl").open("wb") as file:
+        file.truncate(101 << 20)
+    with pages(directory) as page:
+        assert "covers only the last day" in (first := page("/report")) and "today" in first and "long_ago" not in first
+        assert "long_ago" in page("/report", all=1)
 
 
 def test_the_pane_shows_every_attempt_and_what_differs(site, browser):

@@ -34,7 +34,10 @@ def chromium():
 def texts(browser, selector):
     """Of the elements that are shown. They are read at one instant, because a page may update itself."""
     shown = "return [...document.querySelectorAll(arguments[0])].filter((it) => it.checkVisibility())"
-    return [" ".join(text.split()) for text in browser.execute_script(f"{shown}.map((it) => it.innerText)", selector)]
+    return [
+        " ".join(text.split())
+        for text in browser.execute_script(f"{shown}.map((it) => it.innerText ?? it.textContent)", selector)
+    ]
 
 
 @contextlib.contextmanager

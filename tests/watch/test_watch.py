@@ -88,6 +88,22 @@ def test_an_abandoned_call_is_told_once_its_writer_is_taken_to_be_gone(place):
     assert [alert["finding"] for alert in watcher.wait_for(1)] == ["outcome_unknown"]
 
 
+@only_on_a_directory
+def test_a_gap_is_told_and_its_link_leads_to_the_sessions_that_it_names(tmp_path, place):
+    blocker = tmp_path / "blocked"
+    with Ledger(blocker / "ledger", on_failure="continue") as ledger:
+        blocker.write_text("")
+        Call(ledger).refuse()
+        blocker.unlink()
+        Call(ledger).refuse()
+    place.watcher.words = ["watch", "--json", "--ledger", blocker / "ledger"]
+    (alert,) = place.watcher.start().wait_for(1)
+    assert alert["finding"] == "gap" and alert["link"] == f"http://127.0.0.1:7400/entry?at={alert['entry']}"
+    with pages(blocker / "ledger") as page:
+        assert "1 entry was lost" in (shown := page("/entry", at=alert["entry"])) and "timeline?id=s1" in shown
+        assert "1 finding belongs to no session" in page("/")
+
+
 def test_each_thing_is_told_once_across_restarts_and_outages(place, hook):
     watcher, hook.status = place.watcher.start(), 503
     with place.ledger() as ledger:
@@ -159,7 +175,7 @@ def test_a_stream_that_is_signed_anew_with_the_real_key_is_told(place):
     def put(count):
         stream = emitter.Stream("20270102T083000Z-rewritten")
         for _ in range(count):
-            stream.append("decision", {"decision": "tool_refused", "tool": "pay"}, {"session_id": "s1"})
+            stream.append("outcome", {"attempt_id": "a1", "status": "returned"}, {})
         folder = place.watcher.output.with_name(f"copy-{count}")
         emitter.save(stream.files(key), folder)
         command("ship", "--ledger", folder, "--to", place.table.url)

@@ -14,7 +14,11 @@ use super::{
     ids::{self, Term},
     settled::{Tie, set_aside, tie_of_loss},
 };
-use crate::{Progress, Reader, gaps, overview::Summed, reader::Row};
+use crate::{
+    Progress, Reader, gaps,
+    overview::{Facets, Summed},
+    reader::Row,
+};
 
 impl Index {
     /// Verifies the whole ledger, of which it reads only the segments that are new or changed.
@@ -99,6 +103,7 @@ impl Builder<'_> {
             (Part::Eventful, encoded(&eventful)),
             (Part::Ties, tie_bytes),
             (Part::Sessions, encoded(&sessions)),
+            (Part::Facets, encoded(&Facets::of(&entries, &sessions))),
             (Part::Invocations, encoded(&invocations)),
         ];
         parts.extend((0..).map(Part::Ids).zip(shards));

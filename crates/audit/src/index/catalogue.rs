@@ -59,7 +59,7 @@ impl Stretch {
         self.first < period.end && self.last >= period.start
     }
 
-    pub(super) fn lies_within(&self, period: &std::ops::Range<i64>) -> bool {
+    pub(crate) fn lies_within(&self, period: &std::ops::Range<i64>) -> bool {
         period.contains(&self.first) && period.contains(&self.last)
     }
 }
@@ -76,6 +76,7 @@ pub(crate) enum Part {
     Sessions,
     /// The session of each invocation, which only erased entries need.
     Invocations,
+    Facets,
     Ids(u32),
 }
 
@@ -87,6 +88,7 @@ impl Part {
             Self::Ties => 2,
             Self::Sessions => 3,
             Self::Invocations => 4,
+            Self::Facets => 5,
             Self::Ids(shard) => 16 + shard,
         }
     }

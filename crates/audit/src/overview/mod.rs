@@ -1,6 +1,7 @@
 //! The most recent sessions, and activity over time.
 
 mod counts;
+mod facets;
 mod sessions;
 mod summed;
 
@@ -9,10 +10,11 @@ use std::{cmp::Reverse, panic, thread};
 use counts::Activity;
 pub use counts::Counts;
 use decision_ledger::{
-    Result,
+    Result, Segment,
     format::{Decision, Timestamp},
 };
 use decision_ledger_calls::{Call, EntrySummary, FindingKind, Judgement, PendingFinding};
+pub(crate) use facets::Facets;
 use serde::Serialize;
 use sessions::{Invocations, Matching, Sessions, Tallies, Tally};
 pub(crate) use summed::Summed;
@@ -276,9 +278,14 @@ impl Reader<'_> {
     fn sum_up_indexed<'a>(&'a self, index: &Index, filter: &'a Filter) -> Result<Corrections<'a>> {
         let add_up = || -> Result<_> {
             let mut sums = Corrections::new(self, filter);
-            self.add_indexed_sums(index, &mut sums)?;
+            let matched = self.add_indexed_sums(index, &mut sums)?;
             if !filter.is_empty() {
-                sums.unsearched = self.of_part(&index.matching(self.snapshot, filter)).add_matches(&mut sums)?;
+                let mut rest = index.matching(self.snapshot, filter);
+                let segments = rest.streams.iter_mut().flat_map(|stream| &mut stream.segments);
+                for (segment, _) in segments.zip(matched).filter(|(_, is_matched)| *is_matched) {
+                    segment.only_blocks = Some(Vec::new());
+                }
+                sums.unsearched = self.of_part(&rest).add_matches(&mut sums)?;
             }
             Ok(sums)
         };
@@ -293,31 +300,32 @@ impl Reader<'_> {
         })
     }
 
-    /// A segment that the index lacks is read. Where there is a filter, none of these entries counts as matching it.
-    fn add_indexed_sums(&self, index: &Index, listener: &mut Corrections<'_>) -> Result<()> {
+    /// A segment that the index lacks is read. It returns for each segment whether its sums say what the filter matches.
+    /// In the others, nothing counts as matching yet.
+    fn add_indexed_sums(&self, index: &Index, listener: &mut Corrections<'_>) -> Result<Vec<bool>> {
         let (has_erasures, filter, all) = (self.erased.has_erasures(), listener.filter, Filter::default());
-        let mut add = |(sums, invocations): (SummedLists, Invocations)| {
-            listener.add_sums((if filter.is_empty() { sums } else { sums.without_matches() }, invocations))
-        };
+        let mut matched = Vec::new();
         for (position, segment) in (0..).zip(self.segments()) {
             let invocations = if has_erasures { index.part(segment, Part::Invocations) } else { Some(Vec::new()) };
-            if let Some(mut stored) = index.part::<SummedLists>(segment, Part::Sessions).zip(invocations) {
-                stored.0.tallies.relocate(position);
-                add(stored)?;
+            if let Some((mut sums, invocations)) = index.part::<SummedLists>(segment, Part::Sessions).zip(invocations) {
+                sums.tallies.relocate(position);
+                let (sums, is_matched) = with_matches(sums, filter, index, segment);
+                matched.push(is_matched);
+                listener.add_sums((sums, invocations))?;
                 continue;
             }
+            matched.push(filter.is_empty());
             let add_row = |block: &mut Block, row: &Row<'_>| block.add(row, &all, has_erasures);
-            self.scan_segments(
-                |other| other == position,
-                None,
-                add_row,
-                |block| {
-                    self.recycle(block.entries);
-                    add(block.summed.into_lists()).and(GO_ON)
-                },
-            )?;
+            let add_block = |block: Block| {
+                self.recycle(block.entries);
+                let (sums, invocations) = block.summed.into_lists();
+                listener
+                    .add_sums((if filter.is_empty() { sums } else { sums.without_matches() }, invocations))
+                    .and(GO_ON)
+            };
+            self.scan_segments(|other| other == position, None, add_row, add_block)?;
         }
-        Ok(())
+        Ok(matched)
     }
 
     /// Says which sessions match, whose sums are there already. It returns how many erased entries it could not look into.
@@ -354,6 +362,19 @@ impl Reader<'_> {
             matching: tally.matching.map(|it| it.counts.less_calls(it.not_run)).unwrap_or_default(),
             picked_findings: tally.picked_findings,
         }))
+    }
+}
+
+/// A segment's sums with what the filter matches, if the index can tell, and otherwise with no matches.
+fn with_matches(sums: SummedLists, filter: &Filter, index: &Index, segment: &Segment) -> (SummedLists, bool) {
+    let totals = index.totals(segment).filter(|totals| totals.lies_within(&filter.period.range()));
+    if filter.is_empty() || (totals.is_some() && filter.asks_only_for_time()) {
+        return (sums, true);
+    }
+    let has_facets = totals.is_some_and(|totals| totals.erased == 0) && Facets::can_answer(filter);
+    match has_facets.then(|| index.part::<Facets>(segment, Part::Facets)).flatten() {
+        Some(facets) => (facets.apply(filter, sums), true),
+        None => (sums.without_matches(), false),
     }
 }
 

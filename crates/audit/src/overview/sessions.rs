@@ -156,6 +156,17 @@ pub(super) struct TallyLists {
 pub(super) type Invocations = Vec<(InvocationId, (Naming, Session))>;
 
 impl TallyLists {
+    pub(super) fn positions(&self) -> Map<Session, u32> {
+        self.by_session.iter().map(|(session, _)| *session).zip(0..).collect()
+    }
+
+    /// Notes that the session at this position has matching entries with these counts.
+    pub(super) fn add_match(&mut self, position: u32, counts: Counts) {
+        if let Some((_, tally)) = self.by_session.get_mut(position as usize) {
+            tally.matching.get_or_insert_default().counts.add(counts);
+        }
+    }
+
     pub(super) fn clear_matches(&mut self) {
         self.by_session.iter_mut().for_each(|(_, tally)| tally.matching = None);
         self.by_invocation.iter_mut().for_each(|(_, tally)| tally.matching = None);

@@ -25,6 +25,12 @@ pub(crate) struct SummedLists {
     pub(super) unattached: u64,
 }
 
+/// Whether it is a decision that belongs to no session and no invocation.
+#[inline]
+pub(super) fn is_unattached(entry: &EntrySummary) -> bool {
+    entry.decision.is_some() && entry.session().is_none() && !entry.is_erased
+}
+
 impl SummedLists {
     pub(super) fn without_matches(mut self) -> Self {
         self.tallies.clear_matches();
@@ -55,8 +61,7 @@ impl Summed {
         if tally.matching.is_some() && counts.total() > 0 {
             self.activity.at(entry.time).add(counts);
         }
-        let is_unattached = entry.decision.is_some() && entry.session().is_none() && !entry.is_erased;
-        self.unattached += u64::from(tally.matching.is_some() && is_unattached);
+        self.unattached += u64::from(tally.matching.is_some() && is_unattached(entry));
         // A hold names a session, and is no part of it.
         if !stream.is_upkeep() {
             self.tallies.add(entry, tally);

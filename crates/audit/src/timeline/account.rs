@@ -47,7 +47,11 @@ impl Step {
     /// The arguments on one line: those that ran, or else the last that are known.
     pub fn brief_arguments(&self, width: usize) -> Option<String> {
         let args = self.executed_args.as_ref().or(self.approved_args.as_ref()).or(self.proposed_args.as_ref())?;
-        Some(describe::arguments(args, width)).filter(|text| !text.is_empty())
+        let mut runs = self.all(Decision::ToolCall).filter_map(|run| run.entry.args.as_ref());
+        let which =
+            if self.executed_args.is_none() || runs.all(|other| other == args) { "" } else { "in the last run, " };
+        let text = describe::arguments(args, width);
+        (!text.is_empty()).then(|| format!("{which}{text}"))
     }
 
     /// What stands in the place of the model's words where the step has none.

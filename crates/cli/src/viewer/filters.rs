@@ -19,7 +19,7 @@ pub fn form(address: &Address) -> Html {
     let others = Field::ALL.iter().filter(|field| !USUAL_FIELDS.contains(field) && address.get(field.name()).is_some());
     html! {
         form.filters action=(address.link(&address.path, &[])) autocomplete="off" {
-            (text_field(address, "value", "Any value", "an address, account or digest"))
+            (text_field(address, "value", "Any value", "an address or account"))
             label { span { "Decision" } select name="decision" {
                 option value="" { "any" }
                 @for decision in Decision::ALL {

@@ -161,7 +161,7 @@ fn asset(path: &str) -> Option<Response> {
 fn problem(error: &Error, address: &Address) -> Page {
     const TITLE: &str = "Cannot show that";
     let status =
-        if matches!(error, Error::Usage(_)) { StatusCode::BAD_REQUEST } else { StatusCode::SERVICE_UNAVAILABLE };
+        if matches!(error, Error::Usage(_)) { StatusCode::BAD_REQUEST } else { StatusCode::INTERNAL_SERVER_ERROR };
     let body = html! {
         main {
             @if page::has_filters(&address.path) { (filters::form(address)) }

@@ -137,7 +137,7 @@ document.addEventListener("DOMContentLoaded", () => {
   // The address then names the step for good, whatever led here.
   history.replaceState(null, "", step.href);
   placeAccount();
-  step.scrollIntoView({ block: "nearest" });
+  step.scrollIntoView({ block: narrow.matches && step.getBoundingClientRect().top > innerHeight / 2 ? "start" : "nearest" });
   keepUpdated();
 });
 
