@@ -34,7 +34,7 @@ def site(request, directory, browser):
             if not starts:
                 browser.get(url := stack.enter_context(serving(*words)))
                 starts.append(url.partition("?")[0])
-            browser.get(f"{starts[0]}{path}?{urlencode(parameters)}")
+            browser.get(f"{starts[0]}{path}?{urlencode(parameters, doseq=True)}")
 
         yield SimpleNamespace(ledger=lambda: Ledger(locations, durability="write"), open=open_page, table=table)
 
@@ -88,7 +88,7 @@ def test_a_link_names_its_call_through_earlier_entries_a_prune_and_an_erasure(si
         Call(ledger, "other", user_id="ann").refuse()
     site.open("timeline", id="s1")
     link, address = lasting_link(browser), browser.current_url
-    assert chosen(browser) == "wanted" and re.fullmatch(r"[^?]+/entry\?at=[\w%-]+", link)
+    assert chosen(browser) == "wanted" and re.fullmatch(r"[^?]+/entry\?at=[\w%-]+&approval=[0-9a-f]+", link)
     site.open("entry", at=f"{old}:0")
     link_to_old = lasting_link(browser)
 
@@ -129,6 +129,8 @@ def test_a_finding_opens_its_own_step_in_a_session_too_long_to_show(site, browse
         assert chosen(browser) == tool and texts(browser, ".account .finding code") == [kind]
         assert "entries not shown" in texts(browser, "main > .banner")[0]
     assert texts(browser, ".stage")[1:] == ["approved 5", "executed 6"]
+    site.open("timeline", id="s1", tool="asked_long_before")
+    assert "More matches lie outside this part: match 1" in texts(browser, ".marks")[0]
 
 
 def test_sessions_findings_and_report_agree_with_the_entries(site, browser, directory):
@@ -176,9 +178,53 @@ def test_sessions_findings_and_report_agree_with_the_entries(site, browser, dire
 
     site.open(findings=1)
     assert figures(browser) == {"sess": 1, "call": 9, "refu": 9, "appr": 3, "find": 4}
-    assert "1 finding belongs to no session" in texts(browser, ".notes")[0]
+    assert "1 finding is in no row" in texts(browser, ".notes")[0]
     site.open(findings=1, **day)
     assert figures(browser) == {"sess": 1, "call": 3, "refu": 3, "appr": 1, "find": 2}
+
+
+def test_every_page_says_what_was_pruned_or_could_not_be_searched(site, browser, directory):
+    with site.ledger() as ledger:
+        waiting = Call(ledger, "spans").ask(**on(1))
+        Call(ledger, user_id="ann", **on(1)).refuse()
+    site.open("timeline", id="s1", tool="spans")
+    link = lasting_link(browser)
+    with site.ledger() as later:
+        waiting.ledger = later
+        waiting.answer().run()
+        Call(later, session_id="s2", user_id="bob").refuse()
+    del ledger
+    location = site.table.url if site.table else directory
+    command("prune", "--before", "2026-04-01", "--yes", "--ledger", location)
+    command("erase", "--user", "bob", "--yes", "--ledger", location)
+    for path in ("", "findings", "report"):
+        site.open(path, user="bob", until="2100-01-01")
+        shown = texts(browser, "main")[0]
+        assert "2 entries from before 2026-04-01 00:00:00 that a prune removed" in shown
+        assert "could not be searched" in shown
+        site.open(path, since="2026-05-01")
+        assert "a prune removed" not in texts(browser, "main")[0]
+    browser.get(link)
+    assert chosen(browser) == "spans"
+
+
+def test_unusual_filters_hide_nothing(site, browser):
+    with site.ledger() as ledger:
+        asked = Call(ledger, "wire", session_id="asks", user_id="ann").ask().answer(approver="dana").run()
+        asked.run(session_id="reuses", user_id="mal")
+        Call(ledger, "mail", session_id="long").run(args={"body": "word " * 900 + "drop@outside.test"})
+        ledger.outcome(Call(ledger, session_id=None).record("tool_call"), "raised", error="cannot reach evil.test")
+    for parameters in [{"session": "asks"}, {"tool": ["mail", "wire"]}]:
+        site.open(**parameters)
+        assert figures(browser)["find"] == 1
+        press(browser, "r", leads_to="report")
+        assert figures(browser)["find"] == 1
+    site.open("report", approver="dana", aprover="eve")
+    assert len(texts(browser, ".calls tbody tr")) == 2 and "no filter named aprover" in texts(browser, ".banner")[0]
+    site.open(value="evil.test")
+    assert figures(browser)["sess"] == 1
+    site.open("timeline", id="long", value="drop@outside.test")
+    assert texts(browser, ".values code")[0].endswith('drop@outside.test"')
 
 
 def test_the_report_lists_every_call_page_by_page_and_in_its_download(ledger, directory):
@@ -249,6 +295,20 @@ def test_an_altered_step_is_marked_and_verification_leads_to_it(site, browser, d
     assert texts(browser, ".account .finding")[0].startswith("Altered.")
     top = "return [scrollY > 0, document.querySelector('.warning').getBoundingClientRect().top]"
     assert browser.execute_script(top) == [True, 0]
+
+
+def test_verification_leads_to_a_damaged_line_and_to_an_altered_column(site, browser, directory):
+    with site.ledger() as ledger:
+        Call(ledger, "first").refuse().refuse(args={"amount": 77}).refuse()
+    if site.table:
+        site.table.execute("UPDATE decision_ledger SET user_id = 'eve' WHERE seq = 1")
+    else:
+        damage(directory, '"amount":77')
+    site.open("verification")
+    follow(browser, "tbody a")
+    assert texts(browser, "li.altered .title b, .empty h2") == [
+        "first" if site.table else "That entry is damaged or deleted"
+    ]
 
 
 def test_no_list_and_no_form_is_a_dead_end(site, browser):

@@ -101,7 +101,7 @@ def test_a_gap_is_told_and_its_link_leads_to_the_sessions_that_it_names(tmp_path
     assert alert["finding"] == "gap" and alert["link"] == f"http://127.0.0.1:7400/entry?at={alert['entry']}"
     with pages(blocker / "ledger") as page:
         assert "1 entry was lost" in (shown := page("/entry", at=alert["entry"])) and "timeline?id=s1" in shown
-        assert "1 finding belongs to no session" in page("/")
+        assert "1 finding is in no row" in page("/")
 
 
 def test_each_thing_is_told_once_across_restarts_and_outages(place, hook):

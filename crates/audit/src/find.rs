@@ -92,6 +92,11 @@ impl Filter {
         terms.chain(texts).collect::<Vec<_>>().join("; ")
     }
 
+    /// Whether any text that it asks for is in this value.
+    pub(crate) fn has_text_in(&self, value: &Value) -> bool {
+        self.texts.iter().any(|text| text.is_in(value, true))
+    }
+
     /// The values that are accepted of a field, if it is named.
     pub(crate) fn values_of(&self, field: Field) -> Option<&[String]> {
         self.terms.iter().find(|(named, _)| *named == field).map(|(_, values)| &values[..])

@@ -26,6 +26,7 @@ pub mod report;
 mod setups;
 mod surroundings;
 pub mod timeline;
+mod unseen;
 
 pub use cell::{csv_cell, csv_row};
 pub use decision_ledger_calls::{FindingKind, State};

@@ -128,9 +128,11 @@ impl<'a> Fetcher<'a> {
 
     /// Where the filter asks for more than a period, every entry that it matches is fetched.
     fn findings(&mut self, filter: &Filter) -> Result<()> {
-        match filter.asks_only_for_time() {
-            true => self.eventful(filter.period)?,
-            false => _ = self.follow(&conditions::of_filter(filter), Role::Judged)?,
+        if filter.asks_only_for_time() {
+            self.eventful(filter.period)?;
+        } else {
+            self.follow(&conditions::of_filter(filter), Role::Judged)?;
+            self.counted.unsearched = self.count_erased(&conditions::unsearched(filter))?;
         }
         self.related.want_every_setup();
         self.related.fetch_rest(&mut self.rows)

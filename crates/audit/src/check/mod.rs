@@ -102,6 +102,7 @@ impl Reader<'_> {
         listener.totals.entries = entries;
         listener.totals.unsigned = counts.unsigned;
         listener.totals.erased = erased;
+        listener.totals.unsearched = self.count_unsearched(&scope.filter)?;
         examiner.finish(&mut listener)?;
         Ok(listener.totals)
     }

@@ -14,6 +14,8 @@ pub struct Totals {
     pub entries: u64,
     pub unsigned: u64,
     pub erased: u64,
+    /// Erased entries that the filter could not look into.
+    pub unsearched: u64,
     pub kinds: BTreeMap<FindingKind, u64>,
 }
 

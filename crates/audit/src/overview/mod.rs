@@ -73,8 +73,8 @@ pub struct Overview {
     pub total: u64,
     /// Those that the filter picks. `None` where a table is too large to judge it whole unasked.
     pub findings: Option<u64>,
-    /// How many of them are in no session's row, as a gap is.
-    pub findings_of_no_session: u64,
+    /// How many of them are in no row, as a gap is, or one that concerns a listed session and is about another's call.
+    pub findings_in_no_row: u64,
     /// The counts of the matching entries, of the sessions with findings if only those are wanted.
     pub counts: Counts,
     /// Matching decisions that belong to no session and no invocation.
@@ -165,12 +165,12 @@ impl<'a> Corrections<'a> {
     }
 
     /// What a session has lost could not be checked.
-    fn add_gap(&mut self, gap: &EntrySummary) -> Result<()> {
+    fn add_gap(&mut self, gap: &EntrySummary, has_finding_in_period: bool) -> Result<()> {
         let Some(entry) = self.reader.entry(gap.place)? else { return Ok(()) };
         let mut tallies = Tallies::default();
         if entry.gap.as_ref().is_some_and(gaps::may_have_lost) {
             for session in entry.affected.iter().filter_map(gaps::session_of) {
-                tallies.add_to(session, &Tally { unchecked: 1, ..Tally::NOTHING });
+                tallies.add_to(session, &Tally { unchecked: 1, has_finding_in_period, ..Tally::NOTHING });
             }
         }
         self.sessions.add(tallies.into_lists())
@@ -183,7 +183,7 @@ impl Listener for Corrections<'_> {
         let picked_findings = u64::from(fails && self.reader.is_picked(self.filter, &finding)?);
         self.picked_findings += picked_findings;
         if finding.kind == FindingKind::Gap {
-            return self.add_gap(&finding.subject);
+            return self.add_gap(&finding.subject, picked_findings > 0);
         }
         let (findings, unchecked) = (fails.into(), finding.kind.is_unchecked().into());
         if findings + unchecked == 0 {
@@ -251,7 +251,7 @@ impl Reader<'_> {
         if !counted.lacks_findings {
             let findings = listener.picked_findings + u64::from(Finding::of_damage(self).is_some());
             overview.findings = Some(findings);
-            overview.findings_of_no_session = findings.saturating_sub(findings_in_rows);
+            overview.findings_in_no_row = findings.saturating_sub(findings_in_rows);
         }
         if !query.only_with_findings {
             overview.counts = listener.activity.sum();

@@ -85,14 +85,14 @@ pub(super) struct Notes {
 impl Notes {
     pub(super) fn add_call(&mut self, call: &Call, judgement: &Judgement, scope: &Scope) {
         for (attempt, ruling) in call.attempts.iter().zip(&judgement.rulings) {
-            if scope.covers(&attempt.entry) {
+            if scope.lists(&attempt.entry, ruling) {
                 let mut note = Note::new(attempt.state(), ruling);
                 note.is_signed &= attempt.outcome.is_none_or(|outcome| outcome.is_signed);
                 self.rows.push((attempt.entry.place.into(), note));
             }
         }
         for ruling in judgement.waiting(call) {
-            if let Some(request) = ruling.request.filter(|request| scope.covers(request)) {
+            if let Some(request) = ruling.request.filter(|request| scope.lists(request, &ruling)) {
                 let state = if ruling.answer.is_some() { State::Answered } else { State::AwaitingApproval };
                 self.rows.push((request.place.into(), Note::new(state, &ruling)));
             }
@@ -109,6 +109,10 @@ impl Notes {
     pub(super) fn sort(&mut self) {
         self.rows.sort_unstable_by_key(|(place, _)| *place);
         self.findings.sort_unstable();
+    }
+
+    pub(super) fn has_note(&self, place: Place) -> bool {
+        at(&self.rows, place).next().is_some()
     }
 
     /// `None` for an entry that has no row: an answer, a request that an attempt followed, or a decided proposal.

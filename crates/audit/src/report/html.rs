@@ -59,6 +59,7 @@ impl Report<'_> {
         let head = html! { thead { tr { @for title in titles { th { (title) } } } } };
         let above = html! {
             (heading(TableName::Calls))
+            @if self.scope.follows_answers { p.note { "These are the calls that the matching answers led to. The figures above count only the answers’ own entries." } }
             @if self.content_refusals > 0 { p.note {
                 (number(self.content_refusals)) " of the " (describe::counted(self.counts.refusals, "refusal", "refusals"))
                 " stopped a message, a reply or a result. Only refusals of calls are in this list, and all are under “Refusals by rule”."
@@ -100,6 +101,7 @@ impl Report<'_> {
                 @if let Some(app) = app { dt { "App" } dd { (name(app)) } }
                 @if !tools.is_empty() { dt { "Tools" } dd { (names(tools)) } }
                 @if !filter.asks_only_for_time() { dt { "Only entries with" } dd { (filter.describe()) } }
+                @if let Some(note) = self.reader.note_on_pruned(period) { dt { "Pruned" } dd.waiting { (note) "." } }
                 dt { "Made" } dd { (moment(self.made)) ", from " (describe::counted(self.totals.entries, "entry", "entries")) }
                 dt { "Integrity" }
                 dd { b.(tone.name()) { (integrity) } ": " (self.integrity.detail) "." @if let Some(note) = self.integrity.note_on_partial() { " " b.waiting { "It is " (note) "." } } @if !self.reader.grounds.is_held_against { " A rollback or a deleted stream shows only against checkpoints kept elsewhere." } }

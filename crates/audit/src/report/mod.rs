@@ -82,7 +82,7 @@ impl Listener for Gathering<'_> {
         }
         if finding.kind == FindingKind::Gap {
             self.gaps.push(finding);
-        } else if self.scope.chooses(&finding.subject) {
+        } else if self.concerns_chosen(&finding)? {
             self.notes.add_finding(&finding);
             self.keep(finding);
         }
@@ -134,6 +134,20 @@ impl<'a> Gathering<'a> {
         Ok(gathering)
     }
 
+    /// An approval that was misused elsewhere also concerns the session that gave it.
+    fn concerns_chosen(&self, finding: &PendingFinding) -> Result<bool> {
+        if self.scope.chooses(&finding.subject) {
+            return Ok(true);
+        }
+        for place in finding.evidence.iter().filter(|_| finding.kind.fails()) {
+            let evidence = self.reader.reread(*place, |row, view| row.summary_of(view))?;
+            if evidence.is_some_and(|entry| entry.is_request() && self.scope.chooses(&entry)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     fn keep(&mut self, finding: PendingFinding) {
         self.totals.count(finding.kind);
         self.newest.push(finding);
@@ -160,7 +174,7 @@ impl Reader<'_> {
             Gathering::scan(self, part.as_ref(), &options.filter, &scope)?;
         let covered = tally.writers.sum();
         if scope.chooses_sessions() && covered.entries == 0 {
-            return Err(self.nothing_to_report(options));
+            return Err(self.nothing_to_report(options, totals.kinds.contains_key(&FindingKind::Gap)));
         }
         totals.entries = covered.entries;
         totals.unsigned = covered.unsigned;
@@ -176,7 +190,7 @@ impl Reader<'_> {
             (TableName::Refusals, tally.refusals(self)?),
             (TableName::Approvers, approvers.table(&notes.approvers)),
             (TableName::Writers, writers),
-            (TableName::Unseen, tally.unseen(self, &findings)?),
+            (TableName::Unseen, tally.unseen(self, &options.filter, &findings)?),
         ]);
         Ok(Report {
             options,
@@ -204,7 +218,7 @@ impl Reader<'_> {
         (bytes < self.snapshot.bytes() / 2).then_some(part)
     }
 
-    fn nothing_to_report(&self, options: &Options) -> Error {
+    fn nothing_to_report(&self, options: &Options, has_gap: bool) -> Error {
         let Options { session, user, app, .. } = options;
         let whose = match session {
             Some(session) if user.is_none() && app.is_none() => format!("session {}", name(session)),
@@ -212,7 +226,8 @@ impl Reader<'_> {
             None => owner(user.as_deref(), app.as_deref()),
         };
         let erased = if self.erased.has_erasures() { ". Erased entries cannot be searched" } else { "" };
-        Error::Usage(format!("{whose} has no entry to report; give the whole id{erased}"))
+        let why = if has_gap { "a gap may have taken them, see `check`" } else { "give the whole id" };
+        Error::Usage(format!("{whose} has no entry to report; {why}{erased}"))
     }
 }
 

@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use decision_ledger::{Result, Trust, stored_label};
 use decision_ledger_calls::{
-    EntrySummary, Owner, Place, Session,
+    EntrySummary, Owner, Place, Ruling, Session,
     keys::{InvocationId, SessionId, Set, ToolName},
 };
 
 use crate::{
-    Filter, Reader, needle,
+    Field, Filter, Reader, needle,
     reader::{GO_ON, Row},
 };
 
@@ -33,6 +33,8 @@ pub(super) struct Scope {
     pub(super) period: Range<i64>,
     /// The places of the entries that the filter matches, in order. `None` if it asks only for a period.
     matching: Option<Vec<Place>>,
+    /// Whether the filter asks about answers, so that a call is listed if the answer that it went by matches.
+    pub(super) follows_answers: bool,
     session: Option<SessionId>,
     owner: Owner,
     tools: Vec<ToolName>,
@@ -49,6 +51,8 @@ impl Scope {
         let mut scope = Self {
             period: options.filter.period.range(),
             matching: places_of(&options.filter, reader)?,
+            follows_answers: options.filter.values_of(Field::Approver).is_some()
+                && options.filter.values_of(Field::Decision).is_none(),
             session: session.as_deref().map(SessionId::of_text),
             owner: Owner::named(user.as_deref(), app.as_deref()),
             tools: options.tools.iter().map(|tool| ToolName::of_text(&stored_label(tool))).collect(),
@@ -107,6 +111,13 @@ impl Scope {
         self.period.contains(&entry.time)
             && self.matching.as_ref().is_none_or(|places| places.binary_search(&entry.place).is_ok())
             && self.chooses(entry)
+    }
+
+    /// Whether a request or an attempt has a row among the calls.
+    pub(super) fn lists(&self, entry: &EntrySummary, ruling: &Ruling) -> bool {
+        let went_by_match =
+            || self.period.contains(&entry.time) && ruling.answer.is_some_and(|answer| self.covers(&answer));
+        self.covers(entry) || (self.follows_answers && went_by_match())
     }
 
     /// Whether the entry is of the chosen sessions and tools, whatever the filter says.

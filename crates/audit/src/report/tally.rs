@@ -18,7 +18,7 @@ use super::{
     writers::Writers,
 };
 use crate::{
-    Reader,
+    Filter, Reader,
     check::Finding,
     describe,
     overview::Counts,
@@ -156,7 +156,7 @@ impl Tally {
     }
 
     /// Gaps, erasures, the places where the view ended, and what the configurations say that they cannot see.
-    pub(super) fn unseen(&self, reader: &Reader<'_>, findings: &[Finding]) -> Result<Table> {
+    pub(super) fn unseen(&self, reader: &Reader<'_>, filter: &Filter, findings: &[Finding]) -> Result<Table> {
         let row =
             |what: &'static str, detail: String, count| vec![Cell::Text(what.into()), Cell::Text(detail.into()), count];
         let gaps = findings.iter().filter(|finding| finding.finding == FindingKind::Gap);
@@ -173,6 +173,10 @@ impl Tally {
         if let erased @ 1.. = self.writers.sum().erased {
             rows.push(row("erased", "entries whose content was erased or withheld".into(), Cell::Count(erased)));
         }
+        if let count @ 1.. = reader.count_unsearched(filter)? {
+            rows.push(row("erased", "erased entries that could not be searched".into(), Cell::Count(count)));
+        }
+        rows.extend(reader.note_on_pruned(filter.period).map(|note| row("pruned", note, Cell::Empty)));
         let damage = reader.damage();
         rows.extend(damage.warning().map(|warning| row("damage", warning, Cell::Count(damage.lines))));
         Ok(Table { columns: &["what", "detail", "count"], rows })

@@ -62,7 +62,7 @@ impl Report<'_> {
             }
             row.view(|view| {
                 let entry = row.summary_of(view)?;
-                if scope.covers(&entry)
+                if (scope.covers(&entry) || (scope.follows_answers && notes.has_note(entry.place)))
                     && let Some(cells) = notes.row(&entry, row.bytes, view)
                 {
                     rendered.starts.push(rendered.bytes.len());

@@ -4,7 +4,7 @@ use decision_ledger::format::{Decision, Entry, Evidence, Kind, PolicyOutcome, So
 use decision_ledger_calls::{Grade, arguments::has_changed_answer, keys::Set, resolution_of};
 use serde_json::Value;
 
-use super::step::{Event, FirstSeen, Step};
+use super::step::{Event, FirstSeen, NamedAttempt, Step};
 use crate::describe::{self, Tone, name, names};
 
 /// Values are cut to this many characters.
@@ -85,7 +85,7 @@ impl Step {
             ("Attempts", self.several_attempts()),
             ("Guards", self.guards()),
             ("Approval", self.approval()),
-            ("Authority", self.authority()),
+            (if self.attempts.len() > 1 { "Last authority" } else { "Authority" }, self.authority()),
             ("Outcome", self.outcome()),
             ("Configuration", self.configuration(setups)),
             ("Record", self.record()),
@@ -226,7 +226,10 @@ impl Step {
         });
         rows.add("evidence", evidence.map(Into::into));
         for outcome in self.entries().filter(|entry| entry.kind == Kind::Outcome) {
-            rows.add("status", Some(describe::outcome(outcome)));
+            let is_its_call =
+                |attempt: &&NamedAttempt| self.events[attempt.event].entry.attempt_id == outcome.attempt_id;
+            let attempt = self.attempts.iter().find(is_its_call).filter(|_| self.attempts.len() > 1);
+            rows.add(attempt.map_or("status", |attempt| &attempt.title), Some(describe::outcome(outcome)));
             rows.add("result", outcome.result.as_ref().map(|result| describe::counted(result.size, "byte", "bytes")));
         }
         rows
@@ -277,7 +280,7 @@ fn verdict_of(grade: Grade) -> (&'static str, Tone) {
     match grade {
         Grade::Approved => ("it ran as it was approved", Tone::Approved),
         Grade::Unchecked => ("it could not be checked", Tone::Waiting),
-        Grade::Violated => ("it did not run as it was approved", Tone::Alarm),
+        Grade::Violated => ("no approval allows what ran", Tone::Alarm),
     }
 }
 

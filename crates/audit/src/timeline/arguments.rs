@@ -11,7 +11,10 @@ use super::{
     difference::{Piece, differences, pieces},
     step::Step,
 };
-use crate::describe::{self, name, names};
+use crate::{
+    Filter,
+    describe::{self, name, names},
+};
 
 /// With more stages, those that follow each other with one value share a line.
 const MAX_UNJOINED: usize = 6;
@@ -29,6 +32,7 @@ pub struct ArgumentRow {
     pub name: String,
     /// There is only one if it is the same at every stage.
     pub values: Vec<ArgumentValue>,
+    pub is_marked: bool,
     pub first_seen: Option<String>,
     /// The words around its value where that was first seen. Nobody vouches for them.
     pub excerpts: Vec<String>,
@@ -66,20 +70,21 @@ fn from_first_to_last(titles: &[&str]) -> String {
 }
 
 impl Step {
-    pub fn argument_table(&self) -> ArgumentTable {
+    /// An argument that holds a text which `marks` asks for is not cut.
+    pub fn argument_table(&self, marks: &Filter) -> ArgumentTable {
         let keys = self.stages.iter().flat_map(|stage| match &stage.args {
             Value::Object(members) => members.keys().map(|key| Some(key.as_str())).collect(),
             _ => vec![None],
         });
         let mut seen = Set::default();
-        let rows: Vec<_> = keys.filter(|key| seen.insert(*key)).map(|key| self.argument_row(key)).collect();
+        let rows: Vec<_> = keys.filter(|key| seen.insert(*key)).map(|key| self.argument_row(key, marks)).collect();
         let titles: Vec<_> = self.stages.iter().map(|stage| stage.title.as_str()).collect();
         let stages = if titles.len() > MAX_UNJOINED { from_first_to_last(&titles) } else { titles.join(", ") };
         ArgumentTable { stages, note: self.note_on(&rows), rows }
     }
 
     /// With no key, it is of the arguments as a whole.
-    fn argument_row(&self, key: Option<&str>) -> ArgumentRow {
+    fn argument_row(&self, key: Option<&str>, marks: &Filter) -> ArgumentRow {
         let values: Vec<_> =
             self.stages.iter().map(|stage| key.map_or(Some(&stage.args), |key| stage.args.get(key))).collect();
         let is_within = |path: &str| {
@@ -87,16 +92,18 @@ impl Step {
             rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
         };
         let first_seen = self.first_seen.iter().find(|seen| is_within(&seen.argument));
+        let is_marked = values.iter().flatten().any(|value| marks.has_text_in(value));
         ArgumentRow {
             name: key.map_or("all".into(), name),
-            values: self.argument_values(&values),
+            values: self.argument_values(&values, is_marked),
+            is_marked,
             first_seen: first_seen.map(|seen| format!("first seen in the result of {}", seen.source())),
             excerpts: self.excerpts(is_within),
         }
     }
 
     /// `values` has the argument at each stage.
-    fn argument_values(&self, values: &[Option<&Value>]) -> Vec<ArgumentValue> {
+    fn argument_values(&self, values: &[Option<&Value>], is_whole: bool) -> Vec<ArgumentValue> {
         let was_cut = self.was_cut();
         let has_changed = |at: usize| match (values[self.stages[at].basis], values[at]) {
             (Some(before), Some(after)) => !changes(before, after, was_cut).is_empty(),
@@ -106,7 +113,10 @@ impl Step {
         let shown = |at: usize, stage: String, has_changed: bool, ranges: Vec<Range<usize>>| {
             let text = text_of(values[at]);
             let pieces = match ranges.is_empty() {
-                true => vec![Piece { text: describe::cut(&text, WIDTH), differs: false }],
+                true => vec![Piece {
+                    text: describe::cut(&text, if is_whole { usize::MAX } else { WIDTH }),
+                    differs: false,
+                }],
                 false => pieces(&text, ranges),
             };
             ArgumentValue { stage, has_changed, pieces }

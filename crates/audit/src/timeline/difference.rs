@@ -7,7 +7,7 @@ use std::{
 
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
-/// A value of up to so many bytes is shown and marked whole.
+/// A word of up to so many bytes is marked whole.
 const SHORT: usize = 80;
 /// So many bytes are shown on each side of what differs.
 const CONTEXT: usize = 60;
@@ -23,9 +23,6 @@ pub struct Piece {
 
 /// Where two texts differ: the ranges of the first, and those of the second. A range is empty where its text lacks something.
 pub(super) fn differences(before: &str, after: &str) -> [Vec<Range<usize>>; 2] {
-    if before.len().max(after.len()) <= SHORT {
-        return [before, after].map(|text| std::iter::once(0..text.len()).collect());
-    }
     let [old, new] = [before, after].map(words);
     let [old_starts, new_starts] = [&old, &new].map(|words| starts(words));
     let deadline = Some(Instant::now() + TIME_TO_COMPARE);
@@ -83,12 +80,28 @@ pub(super) fn pieces(text: &str, mut ranges: Vec<Range<usize>>) -> Vec<Piece> {
         let start = range.start.max(shown.unwrap_or(0));
         let end = range.end.max(start);
         pieces.push(Piece { text: context(&text[shown.unwrap_or(0)..start], shown.is_some(), true), differs: false });
-        pieces.push(Piece { text: text[start..end].into(), differs: true });
+        pieces.push(Piece { text: spelt_out(&text[start..end]), differs: true });
         shown = Some(end);
     }
     pieces.push(Piece { text: context(&text[shown.unwrap_or(0)..], true, false), differs: false });
     pieces.retain(|piece| !piece.text.is_empty());
     pieces
+}
+
+/// Escapes what would look like something else: an unusual space, and a letter of another script within a Latin word.
+fn spelt_out(text: &str) -> String {
+    const FIRST_NOT_LATIN: char = '\u{300}';
+    let mut spelt = String::new();
+    for word in words(text) {
+        let has_latin = word.contains(|c: char| c.is_ascii_alphabetic());
+        for c in word.chars() {
+            match (c.is_whitespace() && c != ' ') || (has_latin && c >= FIRST_NOT_LATIN) {
+                true => spelt.extend(c.escape_unicode()),
+                false => spelt.push(c),
+            }
+        }
+    }
+    spelt
 }
 
 fn context(same: &str, keeps_start: bool, keeps_end: bool) -> String {
@@ -116,6 +129,13 @@ mod tests {
         let [before, after] = marked(&format!("{filler}Ann {filler}5"), &format!("{filler}Eve {filler}5000"));
         assert!(before.contains("für [Ann] und") && before.ends_with("für [5]"), "{before}");
         assert!(after.starts_with('…') && after.contains("[Eve]") && after.ends_with("[5000]") && after.len() < 250);
+    }
+
+    #[test]
+    fn what_looks_the_same_is_spelt_out() {
+        assert_eq!(marked("rm a\u{a0}/home", "rm a /home"), [r"rm a[\u{a0}]/home", "rm a[ ]/home"]);
+        assert_eq!(marked("paypal.com", "p\u{430}ypal.com"), ["[paypal].com", r"[p\u{430}ypal].com"]);
+        assert_eq!(marked("für Иван", "fürs Иван и Анна"), ["[für] Иван", "[fürs] Иван[ и Анна]"]);
     }
 
     #[test]

@@ -42,6 +42,8 @@ use crate::{
     gaps,
 };
 
+/// On each side of what is shown.
+const MAX_MARKED_ELSEWHERE: usize = 10;
 /// Findings are described for at most so many of a timeline's entries, the failures first.
 const MAX_FINDINGS: usize = 1000;
 
@@ -85,6 +87,9 @@ pub struct Timeline {
     /// The same, of later entries. There are some only where the timeline has a focus or marks.
     #[serde(skip)]
     pub omitted_later: u64,
+    /// A few marked entries among those that were left out, on each side. The nearest are kept.
+    #[serde(skip)]
+    pub marked_elsewhere: Vec<EntryId>,
     pub damage: Damage,
 }
 
@@ -166,10 +171,21 @@ impl Reader<'_> {
         put_in_order(&mut entries, |entry| entry);
         entries.retain(|entry| options.period.range().contains(&entry.time));
         let mut omitted = Omitted::default();
+        let mut marked_elsewhere = Vec::new();
         if !window::fits(&entries) {
             let is_wanted = |entry: &EntrySummary| subject == Subject::Session || named.contains(&entry.place);
-            let focus = self.position_of_focus(&entries, options)?;
+            let marked = self.marked_positions(&entries, &options.marks)?;
+            let focus = match &options.focus {
+                Some(id) => self.position_of(id, &entries)?,
+                None => marked.first().copied(),
+            };
+            let all = entries.clone();
             omitted = window::narrow(&mut entries, is_wanted, focus, &judged);
+            let earlier = marked.iter().rev().filter(|at| **at < omitted.shown.start).take(MAX_MARKED_ELSEWHERE);
+            let later = marked.iter().filter(|at| **at >= omitted.shown.end).take(MAX_MARKED_ELSEWHERE);
+            for position in BTreeSet::from_iter(earlier.chain(later)) {
+                marked_elsewhere.extend(self.id_of(all[*position].place)?);
+            }
         }
         let events = self.read_events(entries, &options.marks)?;
 
@@ -213,22 +229,30 @@ impl Reader<'_> {
             steps,
             omitted: omitted.earlier,
             omitted_later: omitted.later,
+            marked_elsewhere,
             damage: self.damage(),
         })
     }
 
-    fn position_of_focus(&self, entries: &[EntrySummary], options: &Options) -> Result<Option<usize>> {
-        let is_focus = |place: Place| match &options.focus {
-            Some(id) => Ok(self.stream(place).name == id.stream && self.id_of(place)?.as_ref() == Some(id)),
-            None if options.marks.is_empty() => Ok(false),
-            None => self.is_match(&options.marks, place),
-        };
+    fn position_of(&self, id: &EntryId, entries: &[EntrySummary]) -> Result<Option<usize>> {
         for (position, entry) in entries.iter().enumerate() {
-            if is_focus(entry.place)? {
+            if self.stream(entry.place).name == id.stream && self.id_of(entry.place)?.as_ref() == Some(id) {
                 return Ok(Some(position));
             }
         }
         Ok(None)
+    }
+
+    /// Of marked entries that follow each other in one step, it gives the first.
+    fn marked_positions(&self, entries: &[EntrySummary], marks: &Filter) -> Result<Vec<usize>> {
+        let mut positions = Vec::<usize>::new();
+        for (position, entry) in entries.iter().enumerate().filter(|_| !marks.is_empty()) {
+            let is_of_last = |last: &usize| entry.step_id().is_some() && entries[*last].step_id() == entry.step_id();
+            if !positions.last().is_some_and(is_of_last) && self.is_match(marks, entry.place)? {
+                positions.push(position);
+            }
+        }
+        Ok(positions)
     }
 
     fn read_events(&self, entries: Vec<EntrySummary>, marks: &Filter) -> Result<Vec<Event>> {

@@ -175,9 +175,16 @@ pub struct Step {
 }
 
 impl Step {
-    /// Names the step for as long as the ledger has it. It is of the last entry, which a prune takes last.
+    /// Names the step. It is the last of its entries in its own session, since a prune takes that one last.
     pub fn anchor(&self) -> EntryId {
-        EntryId::of(&self.events[self.events.len() - 1].entry)
+        let own = self.events.iter().rfind(|event| event.entry.session_id == self.session_name.session_id);
+        EntryId::of(&own.unwrap_or(&self.events[self.events.len() - 1]).entry)
+    }
+
+    /// The id by which its later entries can be found once the anchor is pruned. One that a client chose may name a person.
+    pub fn lasting_approval_id(&self) -> Option<&str> {
+        let mut linked = self.events.iter().filter(|event| !event.summary.has_chosen_link);
+        linked.find_map(|event| event.entry.confirmation_id.as_deref())
     }
 
     pub fn has_entry(&self, id: &EntryId) -> bool {

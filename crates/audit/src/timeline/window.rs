@@ -1,5 +1,7 @@
 //! Which entries are shown of a timeline that has too many.
 
+use std::ops::Range;
+
 use decision_ledger_calls::EntrySummary;
 
 use super::judged::Judged;
@@ -15,6 +17,8 @@ const MARGIN: usize = 100;
 pub(super) struct Omitted {
     pub(super) earlier: u64,
     pub(super) later: u64,
+    /// The positions of those that were kept, beside the rest of the call in focus.
+    pub(super) shown: Range<usize>,
 }
 
 pub(super) fn fits(entries: &[EntrySummary]) -> bool {
@@ -38,7 +42,7 @@ pub(super) fn narrow(
 
     let call = focus.and_then(|focus| judged.call_of(entries[focus].place));
     let mut room_for_call = MARGIN;
-    let mut omitted = Omitted::default();
+    let mut omitted = Omitted { shown: start..end, ..Omitted::default() };
     let mut kept = Vec::new();
     for (position, entry) in entries.iter().enumerate() {
         if (start..end).contains(&position) {

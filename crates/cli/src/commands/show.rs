@@ -241,7 +241,7 @@ fn print_header(timeline: &Timeline, out: &mut Output) -> io::Result<()> {
 
 fn print_account(step: &Step, timeline: &Timeline, out: &mut Output) -> io::Result<()> {
     let (bold, dim) = (out.style(BOLD), out.style(DIM));
-    let table = step.argument_table();
+    let table = step.argument_table(&Filter::default());
     let mut rows = Vec::new();
     for argument in table.rows {
         let stage_width = argument.values.iter().map(|value| value.stage.len().max(8)).max().unwrap_or(0);

@@ -2,7 +2,7 @@
 
 use decision_ledger::format::for_terminal;
 use decision_ledger_audit::{
-    EntryId,
+    EntryId, Filter,
     describe::{counted, moment, name},
     timeline::{ArgumentRow, ArgumentValue, Section, Step, Timeline},
 };
@@ -17,7 +17,7 @@ pub fn title(step: &Step) -> String {
     step.tool.as_deref().map_or("no tool".into(), name)
 }
 
-pub fn account(step: &Step, timeline: &Timeline, address: &Address) -> Html {
+pub fn account(step: &Step, timeline: &Timeline, marks: &Filter, address: &Address) -> Html {
     let (background, main): (Vec<_>, Vec<_>) =
         step.account(&timeline.setups).into_iter().partition(|section| section.is_background);
     let as_stored = |id: EntryId| address.link("/entry", &[("at", &id.to_string()), ("stored", "1")]);
@@ -32,7 +32,7 @@ pub fn account(step: &Step, timeline: &Timeline, address: &Address) -> Html {
             }
         }
         @for kind in findings { div.finding.(if kind.fails() { "alarm" } else { "waiting" }) { code { (kind.name()) } (kind.meaning()) } }
-        (arguments(step))
+        (arguments(step, marks))
         (sections(&main))
         section.said {
             h3 { (step.speaker()) }
@@ -66,12 +66,12 @@ fn sections(sections: &[Section]) -> Html {
     }
 }
 
-fn arguments(step: &Step) -> Html {
-    let table = step.argument_table();
+fn arguments(step: &Step, marks: &Filter) -> Html {
+    let table = step.argument_table(marks);
     let has_changed = table.rows.iter().any(ArgumentRow::has_changed);
     let (mut shown, mut folded) = (Vec::new(), Vec::new());
     for row in &table.rows {
-        let is_telling = row.has_changed() || row.first_seen.is_some();
+        let is_telling = row.has_changed() || row.is_marked || row.first_seen.is_some();
         let has_room = table.rows.len() <= MAX_UNFOLDED || (!has_changed && shown.len() < MAX_UNFOLDED);
         if is_telling || has_room { &mut shown } else { &mut folded }.push(row);
     }
@@ -97,10 +97,10 @@ fn arguments(step: &Step) -> Html {
 
 fn argument(row: &ArgumentRow) -> Html {
     html! {
-        dt { (row.name) }
+        dt { (row.name) @if row.is_marked { " " span.match { "matches" } } }
         dd {
             @for value in &row.values {
-                @if row.has_changed() { div.stage { span.muted { (value.stage) } (argument_value(value)) } } @else { (argument_value(value)) }
+                @if row.has_changed() { div.stage { span.muted.has-changed[value.has_changed] { (value.stage) } (argument_value(value)) } } @else { (argument_value(value)) }
             }
             @if let Some(lead) = &row.first_seen { div.lead { (lead) } }
             @for words in &row.excerpts { div.untrusted {

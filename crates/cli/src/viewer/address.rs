@@ -25,10 +25,21 @@ impl Address {
         Self { prefix: prefix.into(), path: format!("/{name}"), parameters }
     }
 
-    /// An empty parameter is absent.
+    /// The first value of a parameter. An empty one is absent.
     pub fn get(&self, name: &str) -> Option<&str> {
-        let value = self.parameters.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str());
-        value.filter(|value| !value.trim().is_empty())
+        self.all(name).next()
+    }
+
+    pub fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        let given = self.parameters.iter().filter(move |(key, value)| key == name && !value.trim().is_empty());
+        given.map(|(_, value)| value.as_str())
+    }
+
+    /// The names that a page with filters has no use for, which may be misspelt filters.
+    pub fn unknown_names(&self) -> Vec<&String> {
+        let others = ["page", "findings", "finding", "all", "download", "verify", "token"];
+        let is_known = |name: &str| filter_names().chain(others).any(|known| known == name);
+        self.parameters.iter().map(|(name, _)| name).filter(|name| !is_known(name)).collect()
     }
 
     /// A number that counts from 1.
@@ -46,17 +57,16 @@ impl Address {
     /// The filter, without the fields that the page uses in another way.
     pub fn filter(&self, except: &[Field]) -> Result<Filter> {
         let mut filter = Filter::during(Period::parse(self.get("since"), self.get("until"))?);
-        self.get("value").map_or(Ok(()), |text| filter.require_text(text))?;
+        self.all("value").try_for_each(|text| filter.require_text(text))?;
         for &field in Field::ALL.iter().filter(|field| !except.contains(field)) {
-            self.get(field.name()).map_or(Ok(()), |value| filter.accept(field, value.trim()))?;
+            self.all(field.name()).try_for_each(|value| filter.accept(field, value.trim()))?;
         }
         Ok(filter)
     }
 
     /// The parameters that make the filter, to take along to another page.
     pub fn filter_parameters(&self) -> Vec<(&'static str, &str)> {
-        let names = ["value", "since", "until"].into_iter().chain(Field::ALL.iter().map(|field| field.name()));
-        names.filter_map(|name| Some((name, self.get(name)?))).collect()
+        filter_names().flat_map(|name| self.all(name).map(move |value| (name, value))).collect()
     }
 
     /// The same, with some parameters replaced. An empty value removes one.
@@ -86,6 +96,10 @@ impl Address {
     pub fn link_to(&self, entry: &EntryId) -> String {
         self.link("/entry", &[("at", &entry.to_string())])
     }
+}
+
+fn filter_names() -> impl Iterator<Item = &'static str> {
+    ["value", "since", "until"].into_iter().chain(Field::ALL.iter().map(|field| field.name()))
 }
 
 /// The parameters that choose one of the sessions that share an id.

@@ -7,7 +7,7 @@ use decision_ledger::{
     format::{Entry, Kind, for_terminal},
 };
 use decision_ledger_audit::{
-    EntryId, Filter, Found, Integrity, Reader,
+    EntryId, Field, Filter, Found, Integrity, Reader,
     describe::{self, Tone, moment, name},
     timeline::Options,
 };
@@ -24,15 +24,21 @@ pub fn page(ledger: &Ledger, address: &Address) -> Result<Reply> {
     let id = address.entry()?.ok_or_else(|| Error::Usage("the link names no entry, and may be cut short".into()))?;
     let filter = Filter::of_entry(&id);
     let find = |reader: &Reader<'_>| {
-        let mut found = None;
-        reader.find(&filter, |entry| {
-            found = Some(entry);
-            ControlFlow::Break(())
-        })?;
-        Ok((found, reader.integrity()))
+        let found = first_match(reader, &filter)?;
+        let problems = reader.verification().stream(&id.stream).into_iter().flat_map(|report| &report.problems);
+        let mut faults = problems.filter(|problem| problem.cause.is_fault() && problem.seq == Some(id.seq));
+        Ok((found, reader.integrity(), faults.next().map(|fault| fault.detail.clone())))
     };
-    let ((found, integrity), warning) = ledger.read(Question::Entries(&filter), address, find)?;
+    let ((found, integrity, fault), warning) = ledger.read(Question::Entries(&filter), address, find)?;
     let Some(found) = found else {
+        if let Some(fault) = fault {
+            let why =
+                html! { "Entry " (id.seq) " of stream " code { (name(&id.stream)) } ": " (for_terminal(&fault)) "." };
+            return Ok(Reply::Page(Page::not_found("That entry is damaged or deleted", warning, why)));
+        }
+        if let Some(rest) = rest_of_call(ledger, address)? {
+            return Ok(Reply::Redirect(address.link_to(&rest)));
+        }
         let why = html! {
             "This ledger has no entry " (id.seq) " in stream " code { (name(&id.stream)) } ". It may have been pruned, or be yet to arrive. "
             a href=(address.link("/verification", &[])) { "Verification" } " shows whether it was deleted."
@@ -45,6 +51,24 @@ pub fn page(ledger: &Ledger, address: &Address) -> Result<Reply> {
         return Ok(Reply::Redirect(link));
     }
     Ok(Reply::Page(Page::new(format!("Entry {}", id.seq), warning, as_stored(&found, &integrity, address))))
+}
+
+/// A link that was copied while its call waited names the request, which a prune takes before the answer and the run.
+fn rest_of_call(ledger: &Ledger, address: &Address) -> Result<Option<EntryId>> {
+    let Some(approval) = address.get("approval") else { return Ok(None) };
+    let mut filter = Filter::default();
+    filter.accept(Field::Confirmation, approval)?;
+    let (found, _) = ledger.read(Question::Entries(&filter), address, |reader| first_match(reader, &filter))?;
+    Ok(found.map(|found| EntryId::of(&found.entry())))
+}
+
+fn first_match(reader: &Reader<'_>, filter: &Filter) -> Result<Option<Found>> {
+    let mut found = None;
+    reader.find(filter, |entry| {
+        found = Some(entry);
+        ControlFlow::Break(())
+    })?;
+    Ok(found)
 }
 
 /// It tries the widest view first. An erased entry has lost its session, and an answer may name another user.
@@ -64,7 +88,9 @@ fn link_to_step(ledger: &Ledger, entry: &Entry, at: &EntryId, address: &Address)
             match ledger.read(Question::Timeline(id, options.period), address, |reader| reader.timeline(id, &options)) {
                 Ok((timeline, _)) if timeline.steps.iter().any(|step| step.has_entry(at)) => {
                     let [user, app] = [options.user, options.app].map(Option::unwrap_or_default);
-                    let parameters = [("id", id.as_str()), ("user", &user), ("app", &app), ("at", &at.to_string())];
+                    let (at, verify) = (at.to_string(), address.get("verify").unwrap_or_default());
+                    let parameters =
+                        [("id", id.as_str()), ("user", &user), ("app", &app), ("at", &at), ("verify", verify)];
                     return Ok(Some(address.link("/timeline", &parameters)));
                 }
                 Ok(_) | Err(Error::Usage(_)) => {}

@@ -1,7 +1,7 @@
 //! The form of filters, which the sessions, the findings and the report share.
 
 use decision_ledger::format::Decision;
-use decision_ledger_audit::Field;
+use decision_ledger_audit::{Field, describe::names};
 use maud::{Html, html};
 
 use super::address::Address;
@@ -17,7 +17,11 @@ fn text_field(address: &Address, name: &str, label: &str, example: &str) -> Html
 pub fn form(address: &Address) -> Html {
     let is_filtered = !address.filter_parameters().is_empty() || address.get("findings").is_some();
     let others = Field::ALL.iter().filter(|field| !USUAL_FIELDS.contains(field) && address.get(field.name()).is_some());
+    let parameters = address.filter_parameters();
+    let repeated = parameters.chunk_by(|one, next| one.0 == next.0).flat_map(|same| &same[1..]);
+    let unknown = address.unknown_names();
     html! {
+        @if !unknown.is_empty() { p.banner.waiting { "There is no filter named " (names(unknown)) ", so that is not applied." } }
         form.filters action=(address.link(&address.path, &[])) autocomplete="off" {
             (text_field(address, "value", "Any value", "an address or account"))
             label { span { "Decision" } select name="decision" {
@@ -30,6 +34,7 @@ pub fn form(address: &Address) -> Html {
             (text_field(address, "user", "User", "any"))
             (text_field(address, "guard", "Guard", "any"))
             @for field in others { (text_field(address, field.name(), field.name(), "any")) }
+            @for (name, value) in repeated { label { span { (name) } input name=(name) value=(value); } }
             (text_field(address, "since", "Since (UTC)", "e.g. 2h"))
             (text_field(address, "until", "Until (UTC)", "now"))
             @match address.path.as_str() {

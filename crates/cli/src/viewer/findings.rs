@@ -4,7 +4,7 @@ use decision_ledger::{Error, Result};
 use decision_ledger_audit::{
     FindingKind, Reader,
     check::{Finding, Listing, Scope},
-    describe::{Tone, counted, moment, name, number, unchecked},
+    describe::{Tone, counted, moment, name, number, unchecked, unsearched},
 };
 use decision_ledger_sources::Question;
 use maud::{Html, html};
@@ -24,16 +24,24 @@ pub fn page(ledger: &Ledger, address: &Address) -> Result<Page> {
     let scope = Scope { filter: address.filter(&[])?, grace: None };
     let (only, pager) = (address.get("finding").map(kind_named).transpose()?, Pager::new(address, PAGE_SIZE)?);
     let listing = Listing { skip: pager.rows().start, limit: pager.rows().len(), only };
-    let check = |reader: &Reader<'_>| Ok((reader.check_newest(&scope, listing)?, reader.integrity()));
-    let (((totals, findings), integrity), warning) = ledger.read(Question::Findings(&scope.filter), address, check)?;
+    let check = |reader: &Reader<'_>| {
+        Ok((reader.check_newest(&scope, listing)?, reader.integrity(), reader.note_on_pruned(scope.filter.period)))
+    };
+    let (((totals, findings), integrity, pruned), warning) =
+        ledger.read(Question::Findings(&scope.filter), address, check)?;
     let mut kinds: Vec<_> = totals.kinds.iter().map(|(kind, count)| (*kind, *count)).collect();
     if let Some(kind) = only {
         kinds = vec![(kind, totals.kinds.get(&kind).copied().unwrap_or(0))];
     }
+    let all_clear = match scope.filter.is_empty() {
+        true => "No approval was seen to be misused, no call was abandoned, and no writer reported a gap.",
+        false => "None matches the filters. There may be others.",
+    };
     let body = html! {
         main {
             div.heading { h1 { "Findings" } (page::integrity(&integrity, address)) }
             (filters::form(address))
+            (page::caveats([pruned, unsearched(totals.unsearched)]))
             p.totals {
                 b { (counted(totals.failures(), "finding", "findings")) } " and " (counted(totals.notices(), "notice", "notices"))
                 @if scope.filter.asks_only_for_time() { " in " (counted(totals.entries, "entry", "entries")) }
@@ -42,7 +50,7 @@ pub fn page(ledger: &Ledger, address: &Address) -> Result<Page> {
             }
             @if let Some(note) = unchecked(totals.unchecked()) { p.banner.waiting { (note) "." } }
             @else if totals.failures() == 0 && only.is_none() {
-                (page::empty("No findings", html! { "No approval was seen to be misused, no call was abandoned, and no writer reported a gap." }))
+                (page::empty("No findings", html! { (all_clear) }))
             }
             @for (kind, count) in kinds {
                 @let of_kind = address.changed(&[("finding", kind.name())]);

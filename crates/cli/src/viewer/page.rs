@@ -123,3 +123,8 @@ pub fn figures(figures: &[(u64, &str, Tone)]) -> Html {
         } }
     }
 }
+
+/// What an answer could not look into.
+pub fn caveats(notes: impl IntoIterator<Item = Option<String>>) -> Html {
+    html! { @for note in notes.into_iter().flatten() { p.banner.waiting.caveat { (note) "." } } }
+}

@@ -2,6 +2,7 @@
 
 use decision_ledger::Result;
 use decision_ledger_audit::{
+    Reader,
     describe::{Tone, counted, duration, moment, name, number},
     overview::{Overview, Query, Session},
 };
@@ -23,8 +24,10 @@ pub fn page(ledger: &Ledger, address: &Address) -> Result<Page> {
     let (filter, pager) = (address.filter(&[])?, Pager::new(address, PAGE_SIZE)?);
     let only_with_findings = address.get("findings").is_some();
     let query = Query { filter, only_with_findings, skip: pager.rows().start, limit: pager.rows().len().max(1) };
-    let ((overview, integrity), warning) = ledger
-        .read(Question::Overview(&query), address, |reader| Ok((reader.overview(&query)?, reader.integrity())))?;
+    let ask = |reader: &Reader<'_>| {
+        Ok((reader.overview(&query)?, reader.integrity(), reader.note_on_pruned(query.filter.period)))
+    };
+    let ((overview, integrity, pruned), warning) = ledger.read(Question::Overview(&query), address, ask)?;
     let mut figures = vec![
         (overview.total, "sessions", Tone::Plain),
         (overview.counts.calls, "calls", Tone::Quiet),
@@ -34,7 +37,7 @@ pub fn page(ledger: &Ledger, address: &Address) -> Result<Page> {
     figures.extend(overview.findings.map(|count| (count, "findings", Tone::Alarm)));
     let why_none = match (only_with_findings, query.filter.is_empty()) {
         (false, true) => "They appear here once an agent has made a call.",
-        (true, true) => "None has a finding.",
+        (true, true) => "No session’s call has a finding.",
         (false, false) => "None has an entry that matches every filter.",
         (true, false) => "None has both a finding and an entry that matches every filter.",
     };
@@ -42,6 +45,7 @@ pub fn page(ledger: &Ledger, address: &Address) -> Result<Page> {
         main {
             div.heading { h1 { "Sessions" } (page::integrity(&integrity, address)) }
             (filters::form(address))
+            (page::caveats([pruned]))
             section.card { (page::figures(&figures)) (notes(&overview, &query, address)) (chart(&overview, address)) }
             @if let Some(beyond) = pager.beyond(overview.total, address) { (beyond) }
             @else if overview.sessions.is_empty() { (page::empty("No sessions", html! { (why_none) })) }
@@ -63,8 +67,8 @@ fn notes(overview: &Overview, query: &Query, address: &Address) -> Html {
                 "These are the database’s counts. The table is large, so its findings are counted only "
                 a href=(address.link("/findings", &[("since", "1d")])) { "for a period" } ". "
             }
-            @if overview.findings_of_no_session > 0 {
-                a href=(elsewhere("/findings")) { (counted(overview.findings_of_no_session, "finding belongs", "findings belong")) " to no session" } ". "
+            @if overview.findings_in_no_row > 0 {
+                a href=(elsewhere("/findings")) { (counted(overview.findings_in_no_row, "finding is", "findings are")) " in no row here" } ". "
             }
             @if overview.unattached > 0 {
                 (counted(overview.unattached, "decision names", "decisions name")) " no session; " a href=(elsewhere("/report")) { "the report" } " lists them. "

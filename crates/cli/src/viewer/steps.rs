@@ -1,6 +1,7 @@
 //! The list of a timeline's steps, beside the account of the chosen one.
 
 use decision_ledger_audit::{
+    Filter,
     describe::{Tone, moment, name, number},
     timeline::{Event, Step, Timeline},
 };
@@ -34,11 +35,17 @@ pub fn tone(step: &Step) -> Tone {
 
 /// This page, with that step chosen.
 pub fn link_to_step(step: &Step, address: &Address) -> String {
-    address.with(&[("step", ""), ("call", ""), ("at", &step.anchor().to_string())])
+    let approval = step.lasting_approval_id().unwrap_or_default();
+    address.with(&[("step", ""), ("call", ""), ("at", &step.anchor().to_string()), ("approval", approval)])
+}
+
+fn lasting_link(step: &Step, address: &Address) -> String {
+    let approval = step.lasting_approval_id().unwrap_or_default();
+    address.link("/entry", &[("at", &step.anchor().to_string()), ("approval", approval)])
 }
 
 /// `chosen` is a position among the timeline's steps.
-pub fn beside_account(timeline: &Timeline, chosen: usize, address: &Address) -> Html {
+pub fn beside_account(timeline: &Timeline, chosen: usize, marks: &Filter, address: &Address) -> Html {
     let steps = &timeline.steps;
     let start = chosen / PAGE_SIZE * PAGE_SIZE;
     let shown = &steps[start..steps.len().min(start + PAGE_SIZE)];
@@ -49,14 +56,14 @@ pub fn beside_account(timeline: &Timeline, chosen: usize, address: &Address) -> 
                 @if let Some(earlier) = steps[..start].last() { a.button href=(link_to_step(earlier, address)) { "Earlier steps" } }
                 ol { @for step in shown {
                     li.(tone(step).name()).{ "depth-" (step.depth.min(3)) }.marked[step.is_marked()].altered[step.is_altered()] {
-                        a.step data-item href=(link_to_step(step, address)) data-lasting=(address.link_to(&step.anchor()))
+                        a.step data-item href=(link_to_step(step, address)) data-lasting=(lasting_link(step, address))
                             aria-controls={ "step-" (step.number) } aria-current=[is_chosen(step).then_some("step")] { (summary(step, timeline)) }
                     }
                 } }
                 @if let Some(later) = steps.get(start + PAGE_SIZE) { a.button href=(link_to_step(later, address)) { "Later steps" } }
             }
             aside.card { @for step in shown {
-                article.account.altered[step.is_altered()] id={ "step-" (step.number) } hidden[!is_chosen(step)] { (account(step, timeline, address)) }
+                article.account.altered[step.is_altered()] id={ "step-" (step.number) } hidden[!is_chosen(step)] { (account(step, timeline, marks, address)) }
             } }
         }
     }

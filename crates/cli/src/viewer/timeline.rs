@@ -32,7 +32,12 @@ pub fn page(ledger: &Ledger, address: &Address) -> Result<Reply> {
     if let Some(entry) = &options.focus {
         match &read {
             Ok((Ok(timeline), _)) if timeline.steps.iter().any(|step| step.has_entry(entry)) => {}
-            Ok(_) | Err(Error::Usage(_)) => return Ok(Reply::Redirect(address.link_to(entry))),
+            Ok(_) | Err(Error::Usage(_)) => {
+                let approval = address.get("approval").unwrap_or_default();
+                return Ok(Reply::Redirect(
+                    address.link("/entry", &[("at", &entry.to_string()), ("approval", approval)]),
+                ));
+            }
             Err(_) => {}
         }
     }
@@ -53,7 +58,7 @@ pub fn page(ledger: &Ledger, address: &Address) -> Result<Reply> {
             (header(&timeline, address))
             (remarks(&timeline, address))
             @if !options.marks.is_empty() { (marks(&timeline, address)) }
-            (steps::beside_account(&timeline, chosen, address))
+            (steps::beside_account(&timeline, chosen, &options.marks, address))
         }
     };
     Ok(Reply::Page(Page::new(format!("{} {}", timeline.subject.name(), name(&timeline.id)), warning, body)))
@@ -175,6 +180,12 @@ fn marks(timeline: &Timeline, address: &Address) -> Html {
             (if marked.len() == 1 { " matches " } else { " match " }) (described.join(", ")) (if marked.is_empty() { "." } else { ":" })
             @for step in marked.iter().take(MAX_LISTED_MARKS) { " " a href=(link_to_step(step, address)) { (step.number) } }
             @if marked.len() > MAX_LISTED_MARKS { " …" }
+            @if !timeline.marked_elsewhere.is_empty() {
+                " " b { "More matches lie outside this part:" }
+                @for (entry, number) in timeline.marked_elsewhere.iter().zip(1..) {
+                    " " a href=(address.with(&[("at", &entry.to_string()), ("approval", ""), ("step", ""), ("call", "")])) { "match " (number) }
+                }
+            }
             a.clear href=(address.with(&cleared)) { "Clear" }
         }
     }

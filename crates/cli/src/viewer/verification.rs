@@ -39,7 +39,7 @@ pub fn page(ledger: &Ledger, address: &Address) -> Result<Page> {
             div.heading { h1 { "Verification" } a.button href=(address.with(&[("verify", "1")])) { "Verify now" } }
             @if let Some(covered) = source.partial() { p.banner.waiting { "This is partial. It has only " (covered) "." } }
             @match &verification {
-                Some(verification) => (result(verification, address)),
+                Some(verification) => (result(verification, source.is_database(), address)),
                 None => (page::empty("Not verified", html! { "Verifying reads every row, so it waits until you ask." })),
             }
             @if is_by_index { p.muted { "A file that has not changed since it was verified was not hashed again. “Verify now” hashes every entry." } }
@@ -55,7 +55,7 @@ pub fn page(ledger: &Ledger, address: &Address) -> Result<Page> {
     Ok(Page::new("Verification", None, body))
 }
 
-fn result(verification: &Verification, address: &Address) -> Html {
+fn result(verification: &Verification, is_table: bool, address: &Address) -> Html {
     let (faults, unsigned) = (verification.total(|stream| stream.faults), verification.total(|stream| stream.unsigned));
     let (tone, verdict) = match verification.passed() {
         true if unsigned > 0 => {
@@ -85,7 +85,7 @@ fn result(verification: &Verification, address: &Address) -> Html {
                 td.id { (name(&stream.stream)) }
                 td.message {
                     @if stream.problems.is_empty() { (badge(Tone::Approved, "verified")) }
-                    @for one in &stream.problems { (problem(one, address)) }
+                    @for one in &stream.problems { (problem(one, is_table, address)) }
                 }
                 @for (title, count) in [("Entries", stream.entries), ("Unsigned", stream.unsigned), ("Erased", stream.erased)] { td.number data-title=(title) { (number(count)) } }
             } } }
@@ -94,15 +94,17 @@ fn result(verification: &Verification, address: &Address) -> Html {
     }
 }
 
-/// An entry that is gone has no page.
-fn problem(problem: &Problem, address: &Address) -> Html {
+/// An entry that is gone has no page. In a table, some changes show only when every row is read.
+fn problem(problem: &Problem, is_table: bool, address: &Address) -> Html {
+    let verify = if is_table && problem.cause == Cause::Altered { "1" } else { "" };
+    let link = |entry: EntryId| address.link("/entry", &[("at", &entry.to_string()), ("verify", verify)]);
     let tone = if problem.cause.is_fault() { Tone::Alarm } else { Tone::Waiting };
     let is_there = !matches!(problem.cause, Cause::Missing | Cause::CutShort);
     html! {
         div {
             (badge(tone, &problem.cause.as_str().replace('_', " "))) " "
             @if let Some(seq) = problem.seq.filter(|_| is_there) {
-                a data-item href=(address.link_to(&EntryId { stream: problem.stream.clone(), seq })) { "entry " (seq) } ": "
+                a data-item href=(link(EntryId { stream: problem.stream.clone(), seq })) { "entry " (seq) } ": "
             }
             (for_terminal(&problem.detail))
         }
