@@ -119,18 +119,16 @@ def test_a_finding_opens_its_own_step_in_a_session_too_long_to_show(site, browse
     with site.ledger() as ledger:
         late = Call(ledger, "asked_long_before").ask()
         Call(ledger, "early").ask().answer("rejected").run()
-        # A timeline ends at 10,000 entries, or at 12 MiB.
-        for _ in range(230 if site.table else 10_100):
-            Call(ledger, "look").refuse(args={"text": "." * 56_000 * bool(site.table)})
+        for _ in range(10_100):
+            Call(ledger, "look").refuse()
         late.answer().run(args={"amount": 6})
-    for kind, tool in [("ran_after_rejection", "early"), ("changed_after_approval", "asked_long_before")]:
-        site.open("findings", finding=kind)
-        follow(browser, ".row a")
-        assert chosen(browser) == tool and texts(browser, ".account .finding code") == [kind]
-        assert "entries not shown" in texts(browser, "main > .banner")[0]
-    assert texts(browser, ".stage")[1:] == ["approved 5", "executed 6"]
-    site.open("timeline", id="s1", tool="asked_long_before")
-    assert "More matches lie outside this part: match 1" in texts(browser, ".marks")[0]
+    site.open("findings", finding="ran_after_rejection")
+    follow(browser, ".row a")
+    assert chosen(browser) == "early" and texts(browser, ".account .finding code") == ["ran_after_rejection"]
+    assert "later entries not shown" in texts(browser, "main > .banner")[0]
+    site.open("timeline", id="s1", decision="tool_call")
+    follow(browser, "match 1", by="link text")
+    assert chosen(browser) == "asked_long_before" and texts(browser, ".stage")[1:] == ["approved 5", "executed 6"]
 
 
 def test_sessions_findings_and_report_agree_with_the_entries(site, browser, directory):

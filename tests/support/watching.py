@@ -16,17 +16,17 @@ SECRET_PATH = "/services/T000/B000/very-secret-part/?channel=1"
 
 
 class Hook:
-    """While `status` is not 200 it takes nothing."""
+    """While `status` is not 200 it takes nothing, and it never takes a text that holds `rejects`."""
 
     def __init__(self):
-        self.texts, self.status, self.refused = [], 200, 0
+        self.texts, self.status, self.refused, self.rejects = [], 200, 0, "\0"
         self.server = serve(self._answer)
         self.url = f"http://127.0.0.1:{self.server.server_port}{SECRET_PATH}"
 
     def _answer(self, request, body):
         payload = json.loads(body)
         is_right = request.path == SECRET_PATH and request.headers["Content-Type"] == "application/json"
-        status = self.status if is_right and list(payload) == ["text"] else 400
+        status = self.status if is_right and list(payload) == ["text"] and self.rejects not in payload["text"] else 400
         if status == 200:
             self.texts.append(payload["text"])
         else:

@@ -4,6 +4,7 @@ import itertools
 import re
 import shutil
 import subprocess
+import sys
 import time
 from datetime import timedelta
 from pathlib import Path
@@ -163,6 +164,50 @@ def test_a_rollback_a_deletion_and_an_edit_are_each_told_once(place, directory, 
     watcher.stop()
     assert watcher.start("--verify-every", "1s").catch_up() == {"verification_failed": 3}
     assert watcher.metric("failing_streams") == 3
+    if place.table:
+        for table in ("decision_ledger", "decision_ledger_checkpoints"):
+            place.table.execute(f"DELETE FROM {table} WHERE stream IN ('{names[0]}', '{names[2]}')")
+    else:
+        for name in names[::2]:
+            shutil.rmtree(directory / name)
+    assert {alert["entry"] for alert in watcher.wait_for(5)[3:]} == {f"{name}:0" for name in names[::2]}
+
+
+@only_on_postgres
+def test_a_hole_that_was_refilled_is_news_again(place, directory):
+    with place.ledger() as ledger:
+        routine(ledger, 3)
+    watcher = place.watcher.start()
+    watcher.catch_up()
+    for count in (1, 2):
+        place.table.execute("DELETE FROM decision_ledger WHERE seq = 2")
+        watcher.wait_for(count)
+        command("ship", "--ledger", directory, "--to", place.table.url)
+        eventually(lambda: watcher.metric("failing_streams") == 0)
+    assert watcher.kinds() == {"verification_failed": 2}
+
+
+@only_on_a_directory
+def test_neither_an_unread_output_nor_a_rejected_post_holds_up_the_others(place, directory, hook):
+    with place.ledger() as ledger:
+        misuse(ledger, tool="rejected")
+        for _ in range(300):
+            misuse(ledger)
+    shutil.copytree(next(directory.glob("2*")), copy := directory.with_name("carol-smith"))
+    hook.rejects = "Tool: rejected"
+    words = [sys.executable, "-m", "agent_decision_ledger", "watch", "--json", "--ledger", directory]
+    with subprocess.Popen([*words, "--notify", hook.url], stdout=subprocess.PIPE) as watcher:
+        try:
+            eventually(lambda: len(hook.lines()) == 300)
+            for segment in copy.glob("*.jsonl"):
+                segment.write_text("")
+            copy.rename(directory / copy.name)
+            eventually(lambda: "verification_failed" in hook.lines()[-1])
+            assert "carol" not in hook.lines()[-1]
+            watcher.terminate()
+            assert watcher.wait(30) == 0
+        finally:
+            watcher.kill()
 
 
 @only_on_postgres
@@ -249,7 +294,7 @@ def test_since_leaves_out_history_and_never_what_came_while_it_was_down(place):
         misuse(ledger, session_id="history")
         place.watcher.start("--since", "now").catch_up()
         place.watcher.stop()
-        misuse(ledger, session_id="meanwhile")
+        Call(ledger, session_id="meanwhile", timestamp="2026-01-01T00:00:00Z").ask().answer("rejected").run()
     assert [alert["session_id"] for alert in place.watcher.start("--since", "now").wait_for(1)] == ["meanwhile"]
 
 
@@ -303,6 +348,7 @@ def test_what_cannot_be_watched_is_refused_with_its_cause(place, directory, tmp_
     assert (
         "secret" not in (said := refusal("--ledger", directory, "--notify", "hooks.test/secret")) and "https://" in said
     )
+    assert "in the future" in refusal("--ledger", directory, "--since", "2100-01-01")
     place.watcher.start().catch_up()
     assert "another watch" in refusal("--ledger", f"{directory}/")
     second = Watcher(tmp_path, "--ledger", directory, "--state", tmp_path / "second").start()

@@ -4,7 +4,7 @@ use decision_ledger::{
     Result,
     format::{
         Hash, Timestamp, for_terminal,
-        line::is_stream_name,
+        line::start_of_stream,
         verify::{Cause, Problem},
     },
 };
@@ -59,15 +59,19 @@ pub(crate) fn id_of_finding(sighting: &Sighting<'_>) -> String {
 }
 
 fn link_to(entry: &EntryId, viewer: &str) -> String {
-    // Anything may be the name of a directory that was put among the streams.
-    match is_stream_name(&entry.stream) {
-        true => format!("{viewer}/entry?at={entry}"),
-        false => format!("{viewer}/verification"),
-    }
+    format!("{viewer}/entry?at={entry}")
+}
+
+/// Whether it is a name as writers make them. A directory that was put among the streams may be called after a person.
+fn names_nobody(stream: &str) -> bool {
+    let is_made = |part: &str| {
+        matches!(part, "upkeep" | "hold") || part.bytes().all(|byte| byte.is_ascii_hexdigit() || b"TZ".contains(&byte))
+    };
+    start_of_stream(stream).is_some() && stream.split('-').all(is_made)
 }
 
 fn stream_named(stream: &str) -> String {
-    if is_stream_name(stream) { format!("stream {stream}") } else { "a stream".into() }
+    if names_nobody(stream) { format!("stream {stream}") } else { "a stream".into() }
 }
 
 impl Alert {
@@ -91,6 +95,8 @@ impl Alert {
 
     pub(crate) fn of_finding(sighting: &Sighting<'_>, viewer: &str) -> Result<Self> {
         let (kind, entry, finding) = (sighting.kind, &sighting.subject, sighting.describe()?);
+        // The line itself names its stream, whatever its directory is called.
+        let link = finding.subject().map_or(format!("{viewer}/findings"), |own| link_to(&own, viewer));
         let tool = sighting.registered_tool()?.map(|tool| format!(" Tool: {}.", name(&tool))).unwrap_or_default();
         Ok(Self {
             timestamp: finding.timestamp,
@@ -101,7 +107,7 @@ impl Alert {
             tool: finding.tool,
             id: finding.id,
             entry: Some(entry.clone()),
-            ..Self::new(kind.name(), &entry.to_string(), format!("{}{tool}", kind.meaning()), link_to(entry, viewer))
+            ..Self::new(kind.name(), &entry.to_string(), format!("{}{tool}", kind.meaning()), link)
         })
     }
 
@@ -110,11 +116,16 @@ impl Alert {
         let is_altered = problem.cause == Cause::Altered;
         let entry = problem.seq.map(|seq| EntryId { stream: problem.stream.clone(), seq });
         // The viewer does not have the checkpoints that the watch remembers, so it cannot show a rollback.
-        let what =
-            if is_altered { "Something was altered" } else { "Entries are gone, as after a rollback or a deletion" };
+        let what = match problem.seq {
+            _ if is_altered => "Something was altered",
+            Some(_) => "Entries are gone, as after a rollback or a deletion",
+            None => "The checkpoint is gone",
+        };
         let place = problem.seq.map(|seq| format!(", at entry {seq}")).unwrap_or_default();
-        let link =
-            entry.as_ref().filter(|_| is_altered).map_or(format!("{viewer}/verification"), |it| link_to(it, viewer));
+        let link = entry
+            .as_ref()
+            .filter(|it| is_altered && names_nobody(&it.stream))
+            .map_or(format!("{viewer}/verification"), |it| link_to(it, viewer));
         let summary = format!("{what}, in {}{place}.", stream_named(&problem.stream));
         let detail = problem.detail.replace("a checkpoint kept elsewhere", "a checkpoint that this watch saw earlier");
         Self {

@@ -1,4 +1,4 @@
-//! Verifies everything again: at an interval, and as soon as a table says that a row was changed or deleted.
+//! Verifies everything again: at an interval, and as soon as a table has had a row changed, deleted or put back.
 
 use std::{thread, time::Duration};
 
@@ -6,7 +6,7 @@ use decision_ledger::{Result, Snapshot, format::Timestamp, parallel::lock};
 use decision_ledger_audit::index;
 use decision_ledger_sources::Reading;
 
-use crate::{faults::Reach, shared::Shared, streams::checkpoints_for};
+use crate::{desk::Progress, faults::Reach, shared::Shared, streams::checkpoints_for};
 
 const INTERVAL: Duration = Duration::from_hours(1);
 const INTERVAL_IF_BILLED: Duration = Duration::from_hours(24);
@@ -37,7 +37,8 @@ fn is_due(shared: &Shared) -> bool {
     let progress = lock(&shared.desk).progress().clone();
     // A clock that was set back must not put it off.
     let is_old = |last: Timestamp| Timestamp::now().micros().abs_diff(last.micros()) >= interval;
-    progress.last_read.is_some() && (progress.last_audit.is_none_or(is_old) || progress.edits != progress.audited_edits)
+    let has_changed = progress.edits != progress.audited_edits || progress.refills != progress.audited_refills;
+    progress.last_read.is_some() && (progress.last_audit.is_none_or(is_old) || has_changed)
 }
 
 fn audit(shared: &Shared) -> Result<()> {
@@ -45,7 +46,7 @@ fn audit(shared: &Shared) -> Result<()> {
     let reach = Reach::Whole(Timestamp::now());
     // Both are taken before anything is read, so that no checkpoint is newer than what it is held against.
     let streams = lock(desk).streams();
-    let edits = lock(desk).progress().edits.clone();
+    let Progress { edits, refills, .. } = lock(desk).progress().clone();
     let against = |snapshot: &Snapshot| Ok(checkpoints_for(snapshot, &streams));
     let verification = source.verify(&Reading { against: Some(&against), ..Reading::trusting(&shared.trust()) })?;
 
@@ -53,8 +54,8 @@ fn audit(shared: &Shared) -> Result<()> {
     for report in &verification.streams {
         desk.note_if_mended(report, reach)?;
         let is_arriving = source.is_database() && desk.is_still_arriving(report);
-        if desk.has_news(report, reach) && !is_arriving {
-            desk.tell_fault(report, &options.viewer)?;
+        if let Some(problem) = desk.news(report, reach).filter(|_| !is_arriving) {
+            desk.tell_fault(report, problem, &options.viewer)?;
             // The index may vouch for what was changed beneath the file system.
             source.directory().into_iter().for_each(index::forget);
         }
@@ -62,5 +63,6 @@ fn audit(shared: &Shared) -> Result<()> {
     desk.update_progress(|progress| {
         progress.last_audit = Some(Timestamp::now());
         progress.audited_edits = edits;
+        progress.audited_refills = refills;
     })
 }

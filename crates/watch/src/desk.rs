@@ -1,13 +1,14 @@
 //! What the threads of a watch share. Everything is told here, which is why it is told once.
 
-use std::{collections::BTreeMap, io, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
-use decision_ledger::{Error, Result, format::Timestamp};
+use decision_ledger::{Result, format::Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Alert,
     memory::Memory,
+    printer::Printer,
     streams::{Fault, Streams},
 };
 
@@ -15,12 +16,10 @@ const STREAMS: &str = "streams";
 const FAULTS: &str = "faults";
 const PROGRESS: &str = "progress";
 
-pub(crate) type Print = Box<dyn FnMut(&Alert) -> io::Result<()> + Send>;
-
 /// What is remembered of the ledger as a whole.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Progress {
-    /// Findings from before this are not told.
+    /// Findings from before this are passed over, until all that the ledger had at the first start has been read.
     pub(crate) since: Option<Timestamp>,
     /// `None` until the ledger was first read.
     pub(crate) last_read: Option<Timestamp>,
@@ -30,6 +29,9 @@ pub(crate) struct Progress {
     /// What the table says of its edits, and what it said before the last audit.
     pub(crate) edits: String,
     pub(crate) audited_edits: String,
+    /// They differ if a row that was gone has been seen to be back, and no audit has begun since.
+    pub(crate) refills: u64,
+    pub(crate) audited_refills: u64,
 }
 
 pub(crate) struct Desk {
@@ -37,15 +39,14 @@ pub(crate) struct Desk {
     streams: Arc<Streams>,
     faults: BTreeMap<String, Fault>,
     progress: Progress,
-    print: Print,
-    print_failure: Option<Error>,
+    pub(crate) printer: Printer,
 }
 
 impl Desk {
-    pub(crate) fn open(memory: Memory, print: Print) -> Result<Self> {
+    pub(crate) fn open(memory: Memory, printer: Printer) -> Result<Self> {
         let (streams, faults) = (Arc::new(memory.load(STREAMS)?), memory.load(FAULTS)?);
         let progress = memory.load(PROGRESS)?.remove(PROGRESS).unwrap_or_default();
-        Ok(Self { memory, streams, faults, progress, print, print_failure: None })
+        Ok(Self { memory, streams, faults, progress, printer })
     }
 
     /// It is printed before it is remembered, so a kill in between repeats it and never loses it.
@@ -54,14 +55,8 @@ impl Desk {
             return Ok(());
         }
         let notification = alert.notification();
-        let printed = (self.print)(alert).map_err(|why| Error::Storage(format!("cannot print: {why}")));
-        printed.inspect_err(|error| self.print_failure = Some(error.clone()))?;
+        self.printer.print(alert)?;
         self.memory.note_told(&alert.alert, alert.finding, &notification)
-    }
-
-    /// An output that was closed will not open again, so the watch ends.
-    pub(crate) fn print_failure(&self) -> Option<Error> {
-        self.print_failure.clone()
     }
 
     pub(crate) fn streams(&self) -> Arc<Streams> {
@@ -85,6 +80,11 @@ impl Desk {
         self.memory.keep(FAULTS, [(stream, Some(&fault))])?;
         self.faults.insert(stream.into(), fault);
         Ok(())
+    }
+
+    /// The first entry that is gone of each stream that has lost any.
+    pub(crate) fn first_gone(&self) -> BTreeMap<String, u64> {
+        self.faults.iter().filter_map(|(name, fault)| Some((name.clone(), fault.gone_from?))).collect()
     }
 
     pub(crate) fn count_failing_streams(&self) -> usize {

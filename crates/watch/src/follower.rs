@@ -1,6 +1,9 @@
 //! Reads what is new, again and again.
 
-use std::{thread, time::Duration};
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
 
 use decision_ledger::{Result, format::Timestamp, parallel::lock};
 use decision_ledger_services::Failure;
@@ -35,18 +38,21 @@ impl Follower {
         Self {
             lookout: table.cloned().map(Lookout::new),
             files: Files::default(),
-            suspects: Suspects::default(),
+            suspects: Suspects::new(),
             billed: 0,
         }
     }
 
     pub(crate) fn keep_following(mut self, shared: &Shared) -> ! {
         loop {
+            let began = Instant::now();
             let failure = self.follow_once(shared).err();
-            let has_backlog = lock(&shared.desk).streams().values().any(|followed| !followed.unread.is_empty());
+            let has_backlog = has_backlog(&lock(&shared.desk).streams());
             let pause = match shared.options.poll.unwrap_or(POLL) {
                 poll if failure.is_some() => poll,
-                poll if !self.suspects.is_empty() && !has_backlog => poll.min(TIME_TO_SETTLE),
+                poll if !self.suspects.is_empty() && !has_backlog => {
+                    poll.min(TIME_TO_SETTLE.saturating_sub(began.elapsed()))
+                }
                 _ if has_backlog => Duration::from_millis(20),
                 poll => poll,
             };
@@ -58,6 +64,7 @@ impl Follower {
 
     fn follow_once(&mut self, shared: &Shared) -> Result<(), Failure> {
         shared.health.note_heartbeat();
+        self.suspects.begin_round();
         self.billed = 0;
         let Shared { source, options, desk, health, .. } = shared;
         let trust = shared.trust();
@@ -77,6 +84,10 @@ impl Follower {
     }
 }
 
+fn has_backlog(streams: &Streams) -> bool {
+    streams.values().any(|followed| !followed.unread.is_empty())
+}
+
 /// Remembers how far the ledger was read, and tells if it has been silent.
 fn note_round(shared: &Shared, before: &Streams, after: Option<Streams>, edits: String) -> Result<()> {
     let (mut desk, now) = (lock(&shared.desk), Timestamp::now());
@@ -88,6 +99,9 @@ fn note_round(shared: &Shared, before: &Streams, after: Option<Streams>, edits: 
         progress.edits = edits;
     })?;
     after.map_or(Ok(()), |streams| desk.set_streams(streams))?;
+    if desk.progress().since.is_some() && !has_backlog(&desk.streams()) {
+        desk.update_progress(|progress| progress.since = None)?;
+    }
     let silence = Duration::from_micros((now.micros() - last_growth.micros()).max(0) as u64);
     match shared.options.expect_every.filter(|expected| silence > *expected) {
         Some(expected) => desk.tell(&Alert::of_silence(last_growth, expected.as_secs_f64(), &shared.options.viewer)),

@@ -27,6 +27,7 @@ pub(crate) struct Status {
     is_hook_failing: bool,
     pub(crate) hook_failures: u64,
     is_audit_failing: bool,
+    pub(crate) is_output_stalled: bool,
     pub(crate) billed: u64,
 }
 
@@ -54,6 +55,7 @@ impl Status {
             (self.read_failure.is_some() || self.is_hanging(), "the ledger cannot be read"),
             (self.is_hook_failing, "the hook does not take notifications"),
             (self.is_audit_failing, "the ledger cannot be verified whole"),
+            (self.is_output_stalled, "nobody reads the output"),
         ];
         complaints.into_iter().find(|(is_so, _)| *is_so).map(|(_, complaint)| complaint)
     }
@@ -97,6 +99,10 @@ impl Health {
         let status = &mut *lock(&self.0);
         log_change("verify the whole ledger", status.is_audit_failing, failure);
         status.is_audit_failing = failure.is_some();
+    }
+
+    pub(crate) fn note_output(&self, is_stalled: bool) {
+        lock(&self.0).is_output_stalled = is_stalled;
     }
 
     pub(crate) fn add_billed(&self, bytes: u64) {

@@ -14,6 +14,7 @@ mod memory;
 mod metrics;
 mod notifier;
 mod options;
+mod printer;
 mod round;
 mod shared;
 mod streams;

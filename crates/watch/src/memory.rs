@@ -117,6 +117,11 @@ impl Memory {
         })
     }
 
+    /// It then counts as told, under no name.
+    pub(crate) fn pass_over(&mut self, alert: &str) -> Result<()> {
+        self.change(|connection| connection.execute("INSERT INTO told VALUES (?, '')", [alert]).map(drop))
+    }
+
     /// How many alerts were ever told, by name.
     pub(crate) fn count_told(&self) -> Result<BTreeMap<String, i64>> {
         let query = "SELECT finding, COUNT(*) FROM told GROUP BY finding";
@@ -131,6 +136,12 @@ impl Memory {
     pub(crate) fn unposted(&self, limit: usize) -> Result<Vec<Unposted>> {
         let query = "SELECT number, text FROM unposted ORDER BY number DESC LIMIT ?";
         self.rows(query, params![limit as i64], |row| Ok(Unposted { number: row.get(0)?, text: row.get(1)? }))
+    }
+
+    /// One that the hook rejects must not hold up the others.
+    pub(crate) fn put_last(&mut self, one: &Unposted) -> Result<()> {
+        let update = "UPDATE unposted SET number = (SELECT MAX(number) + 1 FROM unposted) WHERE number = ?";
+        self.change(|connection| connection.execute(update, [one.number]).map(drop))
     }
 
     pub(crate) fn note_posted(&mut self, posted: &[Unposted]) -> Result<()> {

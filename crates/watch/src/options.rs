@@ -13,7 +13,7 @@ pub struct Options {
     pub notify: Option<String>,
     /// The viewer's address, with no slash at its end.
     pub viewer: String,
-    /// Findings from before this are not told. It counts only at the first start, so a restart skips nothing.
+    /// Of the findings that the ledger has at the first start, those from before this are not told.
     pub since: Option<Timestamp>,
     /// A ledger that gains no entry for so long is silent.
     pub expect_every: Option<Duration>,

@@ -14,29 +14,34 @@ use decision_ledger::{
     format::{Timestamp, verify::Cause},
     parallel::lock,
 };
-use decision_ledger_audit::{EntryId, Filter, FindingKind, GRACE_IN_A_COPY, Period, Reader, check::Scope};
+use decision_ledger_audit::{EntryId, Filter, FindingKind, GRACE_IN_A_COPY, Reader, check::Scope};
 
 use crate::{Alert, Options, alert::id_of_finding, desk::Desk, faults::Reach};
 
 /// How long a finding or a fault must have stood.
 pub(crate) const TIME_TO_SETTLE: Duration = Duration::from_secs(1);
 
-/// When each thing that is not told yet was first seen, by its name.
-#[derive(Default)]
+/// The things that are not told yet, each with the start of the round that first saw it.
 pub(crate) struct Suspects {
     earlier: HashMap<String, Instant>,
     latest: HashMap<String, Instant>,
+    round_began: Instant,
 }
 
 impl Suspects {
-    /// What the round before did not see is forgotten.
-    fn begin_round(&mut self) {
+    pub(crate) fn new() -> Self {
+        Self { earlier: HashMap::new(), latest: HashMap::new(), round_began: Instant::now() }
+    }
+
+    /// Call it before anything is read. What the round before did not see is forgotten.
+    pub(crate) fn begin_round(&mut self) {
         self.earlier = std::mem::take(&mut self.latest);
+        self.round_began = Instant::now();
     }
 
     fn has_stood(&mut self, name: String) -> bool {
-        let first_seen = self.earlier.get(&name).copied().unwrap_or_else(Instant::now);
-        let has_stood = first_seen.elapsed() >= TIME_TO_SETTLE;
+        let first_seen = self.earlier.get(&name).copied().unwrap_or(self.round_began);
+        let has_stood = self.round_began - first_seen >= TIME_TO_SETTLE;
         if !has_stood {
             self.latest.insert(name, first_seen);
         }
@@ -45,10 +50,6 @@ impl Suspects {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.latest.is_empty()
-    }
-
-    pub(crate) fn clear(&mut self) {
-        self.latest.clear();
     }
 }
 
@@ -73,7 +74,6 @@ impl Round<'_> {
     }
 
     pub(crate) fn judge(&mut self, reader: &Reader<'_>, reach: Reach) -> Result<Unsettled> {
-        self.suspects.begin_round();
         let has_fault = self.judge_streams(reader, reach)?;
         let entries = self.judge_calls(reader)?;
         for stream in reader.damage().streams {
@@ -92,9 +92,9 @@ impl Round<'_> {
         for report in &reader.verification().streams {
             desk.note_if_mended(report, reach)?;
             let is_arriving = matches!(reach, Reach::Part) && desk.is_still_arriving(report);
-            if desk.has_news(report, reach) && !is_arriving {
+            if let Some(problem) = desk.news(report, reach).filter(|_| !is_arriving) {
                 match self.suspects.has_stood(report.stream.clone()) {
-                    true => desk.tell_fault(report, viewer)?,
+                    true => desk.tell_fault(report, problem, viewer)?,
                     false => has_unsettled = true,
                 }
             }
@@ -113,8 +113,8 @@ impl Round<'_> {
     }
 
     fn judge_calls(&mut self, reader: &Reader<'_>) -> Result<Vec<(EntryId, i64)>> {
-        let period = Period { since: lock(self.desk).progress().since, until: None };
-        let scope = Scope { filter: Filter::during(period), grace: self.options.grace };
+        let since = lock(self.desk).progress().since;
+        let scope = Scope { filter: Filter::default(), grace: self.options.grace };
         let (now, grace) = (Timestamp::now().micros(), self.grace());
         let (mut unsettled, mut standing) = (Vec::new(), Vec::new());
         reader.each_sighting(&scope, |sighting| {
@@ -126,6 +126,9 @@ impl Round<'_> {
                 let id = id_of_finding(&sighting);
                 if lock(self.desk).memory.was_told(&id)? {
                     return Ok(());
+                }
+                if since.is_some_and(|since| sighting.timestamp < since) {
+                    return lock(self.desk).memory.pass_over(&id);
                 }
                 match self.suspects.has_stood(id) {
                     true => standing.push(Alert::of_finding(&sighting, &self.options.viewer)?),

@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 
 use decision_ledger::Trust;
+use decision_ledger_services::http::Client;
 use decision_ledger_sources::Source;
 
 use crate::{Options, desk::Desk, health::Health};
@@ -10,6 +11,7 @@ use crate::{Options, desk::Desk, health::Health};
 pub(crate) struct Shared {
     pub(crate) source: Source,
     pub(crate) options: Options,
+    pub(crate) hook: Option<Client>,
     pub(crate) desk: Mutex<Desk>,
     pub(crate) health: Health,
     /// It is held from the start of a post until that is remembered.

@@ -61,6 +61,8 @@ pub(crate) fn has_grown(before: &Streams, after: &Streams) -> bool {
 pub(crate) struct Fault {
     /// The first entry that each of its problems concerns. It is empty once the stream verifies again.
     pub(crate) places: BTreeSet<Option<u64>>,
+    /// The first entry that is gone, if any is.
+    pub(crate) gone_from: Option<u64>,
     /// How often anything was told of the stream.
     pub(crate) times_told: u64,
     /// When that last was, in microseconds since 1970.

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use decision_ledger::{
     Result, Snapshot,
     format::{Runs, Timestamp},
+    parallel::lock,
 };
 use decision_ledger_audit::Reader;
 use decision_ledger_sinks::Extent;
@@ -19,7 +20,9 @@ use crate::{
 
 /// It bounds the memory and the time of one round.
 const ROWS_IN_A_ROUND: u64 = 5_000;
-/// Rows that are gone or unsigned are looked at again no sooner than this, in microseconds.
+/// Rows that are gone may be shipped again, and are looked for so often. This is in microseconds.
+const WAIT_FOR_MISSING_ROWS: i64 = 2_000_000;
+/// Unsigned rows are judged again no sooner than this, in microseconds.
 const SHORTEST_WAIT: i64 = 30_000_000;
 /// A forged `seq` can open a hole that would never be read to its end.
 const LARGEST_HOLE: u64 = 10_000_000;
@@ -40,9 +43,18 @@ pub(crate) fn read(
     for (name, followed) in &mut streams {
         note_extent(followed, extents.get(name).copied().unwrap_or_default());
     }
+    let first_gone = lock(round.desk).first_gone();
+    for (name, seq) in &first_gone {
+        let has_hole = |followed: &&mut Followed| *seq < followed.extent.end;
+        if let Some(followed) = streams.get_mut(name).filter(has_hole)
+            && !followed.unread.contains(*seq)
+            && followed.revisits.values().all(|rows| !rows.contains(*seq))
+        {
+            revisit(followed, Runs::of(*seq..seq + 1), Timestamp::now().micros() + WAIT_FOR_MISSING_ROWS);
+        }
+    }
     let chosen = choose_rows(&streams);
     if chosen.is_empty() {
-        round.suspects.clear();
         return Ok(streams);
     }
 
@@ -56,11 +68,16 @@ pub(crate) fn read(
     let against = |_: &Snapshot| Ok(remembered.clone());
     source.read(Question::FindingsIn(&wanted), &Reading { against: Some(&against), ..reading }, |reader| {
         let unsettled = round.judge(reader, Reach::Part)?;
-        // The same rows are then read again.
+        let present = reader.present()?;
+        // With a fault that has yet to stand, the same rows are read again.
         if !unsettled.has_fault {
-            note_read(&mut streams, &chosen, reader)?;
+            note_read(&mut streams, &chosen, &present, reader);
         }
-        note_revisits(&mut streams, unsettled, reader, round.grace())?;
+        note_revisits(&mut streams, unsettled, &present, reader, round.grace());
+        // Only a whole verification can say that the stream is sound again.
+        if first_gone.iter().any(|(name, seq)| present.get(name).is_some_and(|rows| rows.contains(*seq))) {
+            lock(round.desk).update_progress(|progress| progress.refills = progress.audited_refills + 1)?;
+        }
         Ok(streams)
     })?
 }
@@ -97,8 +114,7 @@ fn choose_rows(streams: &Streams) -> Rows {
     chosen
 }
 
-fn note_read(streams: &mut Streams, chosen: &Rows, reader: &Reader<'_>) -> Result<()> {
-    let present = reader.present()?;
+fn note_read(streams: &mut Streams, chosen: &Rows, present: &Rows, reader: &Reader<'_>) {
     for (name, rows) in chosen {
         let Some(followed) = streams.get_mut(name) else { continue };
         followed.unread.subtract(rows);
@@ -113,20 +129,23 @@ fn note_read(streams: &mut Streams, chosen: &Rows, reader: &Reader<'_>) -> Resul
         }
         if !verifies && followed.extent.end > 0 {
             missing.add(followed.checkpoint().is_none().then_some((followed.extent.end - 1, u64::MAX)));
-            revisit(followed, missing.within(0..followed.extent.end), Timestamp::now().micros() + SHORTEST_WAIT);
+            revisit(
+                followed,
+                missing.within(0..followed.extent.end),
+                Timestamp::now().micros() + WAIT_FOR_MISSING_ROWS,
+            );
         }
         if verifies && followed.extent == Extent::default() {
             streams.remove(name);
         }
     }
-    Ok(())
 }
 
 /// Every row that was fetched has been judged, so only this round says whether it needs another look.
-fn note_revisits(streams: &mut Streams, unsettled: Unsettled, reader: &Reader<'_>, grace: i64) -> Result<()> {
-    for (name, present) in reader.present()? {
-        let Some((followed, stream)) = streams.get_mut(&name).zip(reader.snapshot.stream(&name)) else { continue };
-        followed.revisits.values_mut().for_each(|rows| rows.subtract(&present));
+fn note_revisits(streams: &mut Streams, unsettled: Unsettled, present: &Rows, reader: &Reader<'_>, grace: i64) {
+    for (name, present) in present {
+        let Some((followed, stream)) = streams.get_mut(name).zip(reader.snapshot.stream(name)) else { continue };
+        followed.revisits.values_mut().for_each(|rows| rows.subtract(present));
         followed.revisits.retain(|_, rows| !rows.is_empty());
         // An unsigned entry counts for less once its writer is taken to be gone.
         let mut unsigned = present.within(stream.checkpoint_size()..u64::MAX);
@@ -136,7 +155,6 @@ fn note_revisits(streams: &mut Streams, unsettled: Unsettled, reader: &Reader<'_
     for (entry, due) in unsettled.entries {
         revisit(streams.entry(entry.stream).or_default(), Runs::of(entry.seq..entry.seq.saturating_add(1)), due);
     }
-    Ok(())
 }
 
 fn revisit(followed: &mut Followed, rows: Runs, due: i64) {

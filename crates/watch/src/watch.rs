@@ -12,14 +12,18 @@ use std::{
     time::Duration,
 };
 
-use decision_ledger::{Error, Result, format::Hash, parallel::lock};
+use decision_ledger::{
+    Error, Result,
+    format::{Hash, Timestamp},
+    parallel::lock,
+};
 use decision_ledger_services::http::Client;
 use decision_ledger_sources::Source;
 use etcetera::BaseStrategy;
 
 use crate::{
     Alert, Options, auditor, desk::Desk, follower::Follower, health::Health, memory::Memory, metrics, notifier,
-    shared::Shared,
+    printer::Printer, shared::Shared,
 };
 
 const TICK: Duration = Duration::from_millis(100);
@@ -34,8 +38,13 @@ impl Watch {
         options: Options,
         print: impl FnMut(&Alert) -> io::Result<()> + Send + 'static,
     ) -> Result<Self> {
+        let hook = options.notify.as_deref().map(Client::of_hook).transpose();
+        let hook = hook.map_err(|failure| Error::Usage(format!("--notify: {failure}")))?;
+        if options.since.is_some_and(|since| since > Timestamp::now()) {
+            return Err(Error::Usage("--since is in the future; give `now` to leave out the findings so far".into()));
+        }
         let directory = options.state.clone().map_or_else(default_state, Ok)?;
-        let mut desk = Desk::open(Memory::open(&directory, &name_of_memory(&source)?)?, Box::new(print))?;
+        let mut desk = Desk::open(Memory::open(&directory, &name_of_memory(&source)?)?, Printer::start(print))?;
         let has_read_before = desk.progress().last_read.is_some();
         if !has_read_before {
             desk.update_progress(|progress| progress.since = options.since)?;
@@ -51,20 +60,18 @@ impl Watch {
             None => source,
         };
         let (desk, health, posting) = (Mutex::new(desk), Health::default(), Mutex::default());
-        Ok(Self(Arc::new(Shared { source, options, desk, health, posting })))
+        Ok(Self(Arc::new(Shared { source, options, hook, desk, health, posting })))
     }
 
     /// It fails if a ledger that it has never read cannot be read. Otherwise it outlasts any outage, and returns once
     /// `should_stop` is set. The process must then end, because its threads go on.
     pub fn run(&self, should_stop: &AtomicBool) -> Result<()> {
         let shared = &self.0;
-        let hook = shared.options.notify.as_deref().map(Client::of_hook).transpose();
-        let hook = hook.map_err(|failure| Error::Usage(format!("--notify: {failure}")))?;
         let mut threads = vec![
             self.spawn(|shared| Follower::new(shared).keep_following(shared)),
             self.spawn(|shared| auditor::keep_auditing(shared)),
         ];
-        threads.extend(hook.map(|hook| self.spawn(move |shared| notifier::keep_posting(shared, &hook))));
+        threads.extend(shared.hook.is_some().then(|| self.spawn(notifier::keep_posting)));
         while !should_stop.load(Ordering::Relaxed) {
             thread::sleep(TICK);
             if threads.iter().any(thread::JoinHandle::is_finished) {
@@ -85,14 +92,22 @@ impl Watch {
     /// The follower cannot say this itself while it waits for a database that does not answer.
     fn look_for_outage(&self) -> Result<()> {
         let (mut desk, status) = (lock(&self.0.desk), self.0.health.status());
-        if let Some(cause) = desk.print_failure() {
-            return Err(cause);
-        }
+        self.0.health.note_output(desk.printer.is_stalled()?);
         match (desk.progress().last_read, status.outage()) {
             (Some(last_read), Some(cause)) => desk.tell(&Alert::of_outage(last_read, &cause, &self.0.options.viewer)),
             (None, _) => status.read_failure().map_or(Ok(()), |cause| Err(Error::Storage(cause.into()))),
             (Some(_), None) => Ok(()),
         }
+    }
+
+    /// Whether it knows nothing of this ledger from an earlier run.
+    pub fn is_first_start(&self) -> bool {
+        lock(&self.0.desk).progress().last_read.is_none()
+    }
+
+    /// Whether a line is waiting for somebody to read the output.
+    pub fn is_output_stalled(&self) -> bool {
+        self.0.health.status().is_output_stalled
     }
 
     /// `None` while it can read the ledger and post what it finds.

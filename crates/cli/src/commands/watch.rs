@@ -28,7 +28,7 @@ use crate::{
     public_url::{self, DEFAULT_PORT, PublicUrl},
 };
 
-/// Follow the ledger, and tell each finding, tampering, gap and silence once
+/// Follow a directory or a table, and tell each finding, tampering, gap and silence once
 #[derive(Args)]
 #[command(after_help = "It runs until it is stopped, and a restart goes on from where it was.
 
@@ -74,6 +74,12 @@ fn parse_interval(text: &str) -> Result<Duration, &'static str> {
 
 impl Watch {
     pub fn run(self, shared: &Shared, out: &mut Output) -> Result<Answer> {
+        let should_stop = Arc::new(AtomicBool::new(false));
+        for signal in [SIGINT, SIGTERM] {
+            // The first signal lets a post end, and a second does not wait for it.
+            signal_hook::flag::register_conditional_default(signal, should_stop.clone())?;
+            signal_hook::flag::register(signal, should_stop.clone())?;
+        }
         let Self { notify, metrics, expect_every, since, state, verify_every, poll, grace, .. } = self;
         let viewer = self.public_url.map_or(format!("http://127.0.0.1:{DEFAULT_PORT}"), |url| url.as_str().into());
         let trust = self.keys.trust()?;
@@ -89,16 +95,17 @@ impl Watch {
                 http::serve(listener, routes).inspect_err(|why| log::error!("no metrics: {why}"))
             });
         }
-        let should_stop = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM] {
-            // The first signal lets a post end, and a second does not wait for it.
-            signal_hook::flag::register_conditional_default(signal, should_stop.clone())?;
-            signal_hook::flag::register(signal, should_stop.clone())?;
-        }
-        if !out.json {
-            eprintln!("Watching. Ctrl-C stops.");
+        match watch.is_first_start() {
+            true => {
+                eprintln!("Watching. It remembers nothing of this ledger yet, so it cannot see an earlier rollback.")
+            }
+            false => eprintln!("Watching, from where it left off."),
         }
         watch.run(&should_stop)?;
+        // An ordinary end would wait to flush the output.
+        if watch.is_output_stalled() {
+            std::process::exit(0);
+        }
         Ok(Answer::Yes)
     }
 }

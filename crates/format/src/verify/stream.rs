@@ -25,6 +25,11 @@ impl Vouched {
         Self { signed: signed.clone(), valid: signed.is_signed_by(keys) }
     }
 
+    /// Whether it is of the very same text.
+    pub fn is_of(&self, signed: &SignedCheckpoint) -> bool {
+        self.signed.note() == signed.note()
+    }
+
     pub fn is_trusted(&self) -> bool {
         self.valid == Some(true)
     }

@@ -7,6 +7,7 @@ mod memory;
 mod proofs;
 mod scan;
 mod segment;
+mod signatures;
 mod snapshot;
 mod trust;
 mod upkeep;

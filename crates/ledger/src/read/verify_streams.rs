@@ -5,7 +5,7 @@ use std::{
     ops::ControlFlow,
 };
 
-use super::{Block, Digest, Memory, Segment, StoredStream, Trust, Verification, scan_segments};
+use super::{Block, Digest, Memory, Segment, StoredStream, Trust, Verification, scan_segments, signatures};
 use crate::{
     Result,
     format::{
@@ -35,8 +35,10 @@ pub(super) fn verifiers_for<'a>(
     for (signed, vouched) in trust.against.iter().zip(parallel::map(&trust.against, vouch)) {
         witnessed.entry(&signed.checkpoint.stream).or_default().push(vouched);
     }
-    let own =
-        parallel::map(streams, |stream| Some(stream.checkpoint.as_ref()?.as_ref().map(vouch).map_err(Clone::clone)));
+    let vouch_own = |signed: &SignedCheckpoint| signatures::vouch(signed, &trust.keys);
+    let own = parallel::map(streams, |stream| {
+        Some(stream.checkpoint.as_ref()?.as_ref().map(vouch_own).map_err(Clone::clone))
+    });
     let mut verifiers = BTreeMap::new();
     for (StoredStream { name, .. }, own) in streams.iter().zip(own) {
         let trusted = own.iter().flatten().any(Vouched::is_trusted);
