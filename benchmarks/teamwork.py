@@ -106,3 +106,4 @@ def run(scratch: Path) -> Iterator[Timing]:
         of_table = ["sessions", "sessions of a user", "a timeline", "a lasting link", "findings of a day"]
         yield Timing(f"The viewer, {size} rows", viewer(url, {name: pages[name] for name in of_table}), "ms")
         yield Timing(f"`watch`, {size} rows", watch(url, scratch), "s")
+    yield Timing("`watch`, 10,000 streams", watch(synthetic(scratch, 100_000, 10_000), scratch), "s")

@@ -363,7 +363,7 @@ def test_a_running_session_updates_itself_and_keeps_the_chosen_step(site, browse
         eventually(lambda: not texts(browser, ".when-stale"))
 
 
-@pytest.mark.parametrize("width", [360, 1000])
+@pytest.mark.parametrize("width", [360, 920])
 def test_nothing_scrolls_sideways(site, browser, width):
     long = "x" * 150
     with site.ledger() as ledger:
