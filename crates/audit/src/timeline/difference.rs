@@ -5,14 +5,16 @@ use std::{
     time::{Duration, Instant},
 };
 
+use decision_ledger_calls::keys::Map;
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 /// A word of up to so many bytes is marked whole.
 const SHORT: usize = 80;
 /// So many bytes are shown on each side of what differs.
 const CONTEXT: usize = 60;
-/// Two values that take longer to compare have more marked than differs, and never less.
-const TIME_TO_COMPARE: Duration = Duration::from_millis(20);
+/// Where more words than this are new, or the comparison takes longer, more is marked than differs, and never less.
+const MAX_NEW_WORDS: usize = 200;
+const TIME_TO_COMPARE: Duration = Duration::from_secs(2);
 
 /// A part of a value's text.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,7 +27,8 @@ pub struct Piece {
 pub(super) fn differences(before: &str, after: &str) -> [Vec<Range<usize>>; 2] {
     let [old, new] = [before, after].map(words);
     let [old_starts, new_starts] = [&old, &new].map(|words| starts(words));
-    let deadline = Some(Instant::now() + TIME_TO_COMPARE);
+    let time = if count_unshared(&old, &new) > MAX_NEW_WORDS { Duration::ZERO } else { TIME_TO_COMPARE };
+    let deadline = Some(Instant::now() + time);
     let mut found = [Vec::new(), Vec::new()];
     for change in capture_diff_slices_deadline(Algorithm::Myers, &old, &new, deadline) {
         let (tag, old_words, new_words) = change.as_tag_tuple();
@@ -53,6 +56,14 @@ fn words(mut text: &str) -> Vec<&str> {
         text = &text[end..];
     }
     words
+}
+
+/// How many words only one of the lists has, in whatever order.
+fn count_unshared(old: &[&str], new: &[&str]) -> usize {
+    let mut balance = Map::<&str, isize>::default();
+    old.iter().for_each(|word| *balance.entry(word).or_default() += 1);
+    new.iter().for_each(|word| *balance.entry(word).or_default() -= 1);
+    balance.values().map(|count| count.unsigned_abs()).sum()
 }
 
 /// Where each word starts, and where the last ends.
