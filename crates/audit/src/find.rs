@@ -102,14 +102,16 @@ impl Filter {
         self.terms.iter().find(|(named, _)| *named == field).map(|(_, values)| &values[..])
     }
 
+    /// Whether the field is not named, or `is_it` holds of a value that is accepted of it.
+    pub(crate) fn allows(&self, field: Field, is_it: impl Fn(&str) -> bool) -> bool {
+        self.values_of(field).is_none_or(|values| values.iter().any(|value| is_it(value)))
+    }
+
     /// Whether a session that is named, perhaps in part, may have entries with the ids that are asked for.
     pub(crate) fn may_have(&self, session: Session) -> bool {
-        let accepts = |field, is_possible: &dyn Fn(&str) -> bool| {
-            self.values_of(field).is_none_or(|values| values.iter().any(|value| is_possible(value)))
-        };
-        accepts(Field::Session, &|id| SessionId::of_text(id) == session.id)
-            && accepts(Field::User, &|user| Owner::named(Some(user), None).may_be(session.owner))
-            && accepts(Field::App, &|app| Owner::named(None, Some(app)).may_be(session.owner))
+        self.allows(Field::Session, |id| SessionId::of_text(id) == session.id)
+            && self.allows(Field::User, |user| Owner::named(Some(user), None).may_be(session.owner))
+            && self.allows(Field::App, |app| Owner::named(None, Some(app)).may_be(session.owner))
     }
 
     /// Each field that is named, with the values that are accepted of it.

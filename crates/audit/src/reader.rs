@@ -1,7 +1,7 @@
 //! Scans a ledger past its damaged lines, and fetches single entries again by their place.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     ops::ControlFlow,
     sync::{
         Arc, Mutex,
@@ -12,7 +12,7 @@ use std::{
 use decision_ledger::{
     Block, Error, OpenSegment, RawLine, Result, Segment, Snapshot, StoredStream, Trust, Verification,
     format::{
-        Entry, Runs,
+        Entry,
         line::{Content, Frame, Line, LineView},
     },
     parallel::lock,
@@ -22,9 +22,8 @@ use decision_ledger::{
 pub(crate) use decision_ledger_calls::Place;
 use decision_ledger_calls::{EntrySummary, Location, StreamIndex, keys::Map};
 use memchr::memmem::Finder;
-use serde::Serialize;
 
-use crate::{EntryId, Grounds, Integrity, Progress, Quiet, describe::counted, index::Index, needle};
+use crate::{Damage, EntryId, Grounds, Integrity, Progress, Quiet, index::Index, needle};
 
 /// Answers questions about one snapshot of a ledger.
 pub struct Reader<'a> {
@@ -43,36 +42,6 @@ pub struct Reader<'a> {
     damage: Mutex<Damage>,
     last_opened: Mutex<Option<(u32, OpenSegment)>>,
     spare_lists: Mutex<Vec<Vec<EntrySummary>>>,
-}
-
-/// Lines that could not be read. An answer leaves them out, so it may be incomplete.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Damage {
-    pub lines: u64,
-    /// The place and the cause of the first few.
-    pub first: Vec<String>,
-    #[serde(skip)]
-    pub streams: BTreeSet<String>,
-}
-
-impl Damage {
-    const LISTED: usize = 5;
-
-    /// `None` if no line is damaged.
-    pub fn warning(&self) -> Option<String> {
-        let (lines, first) = (counted(self.lines, "line", "lines"), self.first.first()?);
-        Some(format!("{lines} could not be read, so this may be incomplete; run `decision-ledger verify`. {first}"))
-    }
-
-    fn of_one_line(stream: &StoredStream, cause: String) -> Self {
-        Self { lines: 1, first: vec![cause], streams: [stream.name.clone()].into() }
-    }
-
-    fn add(&mut self, other: Self) {
-        self.streams.extend(other.streams);
-        self.lines += other.lines;
-        self.first.extend(other.first.into_iter().take(Self::LISTED - self.first.len()));
-    }
 }
 
 /// A line that is framed as an entry.
@@ -276,19 +245,6 @@ impl<'a> Reader<'a> {
             self.recycle(entries);
             GO_ON
         })
-    }
-
-    /// The `seq` of every line that it has, by stream.
-    pub fn present(&self) -> Result<BTreeMap<String, Runs>> {
-        let mut present = BTreeMap::<String, Runs>::new();
-        let seqs_in = |block: &Block<'_>| -> Vec<_> {
-            block.lines().filter_map(|line| Frame::of(line.bytes)).map(|frame| (frame.seq, frame.seq)).collect()
-        };
-        scan_segments(self.snapshot.segments(), seqs_in, |stream, _, seqs| {
-            present.entry(stream.name.clone()).or_default().add(seqs);
-            ControlFlow::Continue(())
-        })?;
-        Ok(present)
     }
 
     /// The entries of some blocks of a segment, in order.

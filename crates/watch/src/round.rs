@@ -99,8 +99,7 @@ impl Round<'_> {
                 }
             }
             let untrusted = report.problems.iter().find(|problem| problem.cause == Cause::SignerNotTrusted);
-            let own =
-                reader.snapshot.stream(&report.stream).and_then(|stream| stream.checkpoint.as_ref()?.as_ref().ok());
+            let own = reader.snapshot.stream(&report.stream).and_then(|stream| stream.readable_checkpoint());
             if let Some((problem, checkpoint)) = untrusted.zip(own) {
                 let alert = Alert::of_stranger(&checkpoint.claimed_signer(), problem, viewer);
                 match desk.memory.was_told(&alert.alert)? || self.suspects.has_stood(alert.alert.clone()) {

@@ -33,19 +33,15 @@ impl Followed {
     /// The stream must have been verified against the checkpoint so far.
     pub(crate) fn remember(&mut self, stream: &StoredStream) {
         let size_so_far = self.checkpoint().map_or(0, |signed| signed.checkpoint.size);
-        if let Some(signed) = own_checkpoint(stream).filter(|signed| signed.checkpoint.size > size_so_far) {
+        if let Some(signed) = stream.readable_checkpoint().filter(|signed| signed.checkpoint.size > size_so_far) {
             self.note = Some(signed.note().into());
         }
     }
 }
 
-fn own_checkpoint(stream: &StoredStream) -> Option<&SignedCheckpoint> {
-    stream.checkpoint.as_ref()?.as_ref().ok()
-}
-
 /// The checkpoints to hold a snapshot against. One that a stream still has as its own is verified anyway.
 pub(crate) fn checkpoints_for(snapshot: &Snapshot, streams: &Streams) -> Vec<SignedCheckpoint> {
-    let own_note = |name: &str| Some(own_checkpoint(snapshot.stream(name)?)?.note());
+    let own_note = |name: &str| Some(snapshot.stream(name)?.readable_checkpoint()?.note());
     let differing = streams.iter().filter(|(name, followed)| own_note(name) != followed.note.as_deref());
     differing.filter_map(|(_, followed)| followed.checkpoint()).collect()
 }

@@ -1,12 +1,13 @@
 //! Follows a table. It fetches the rows that are new, with the rest of their calls, and proves them against the stream's
 //! newest checkpoint and the one that it remembers.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::ControlFlow};
 
 use decision_ledger::{
-    Result, Snapshot,
-    format::{Runs, Timestamp},
+    Block, Result, Snapshot,
+    format::{Runs, Timestamp, line::Frame},
     parallel::lock,
+    scan,
 };
 use decision_ledger_audit::Reader;
 use decision_ledger_sinks::Extent;
@@ -68,7 +69,7 @@ pub(crate) fn read(
     let against = |_: &Snapshot| Ok(remembered.clone());
     source.read(Question::FindingsIn(&wanted), &Reading { against: Some(&against), ..reading }, |reader| {
         let unsettled = round.judge(reader, Reach::Part)?;
-        let present = reader.present()?;
+        let present = rows_in(reader.snapshot)?;
         // With a fault that has yet to stand, the same rows are read again.
         if !unsettled.has_fault {
             note_read(&mut streams, &chosen, &present, reader);
@@ -112,6 +113,18 @@ fn choose_rows(streams: &Streams) -> Rows {
         }
     }
     chosen
+}
+
+fn rows_in(snapshot: &Snapshot) -> Result<Rows> {
+    let mut rows = Rows::new();
+    let seqs_in = |block: &Block<'_>| -> Vec<_> {
+        block.lines().filter_map(|line| Frame::of(line.bytes)).map(|frame| (frame.seq, frame.seq)).collect()
+    };
+    scan(&snapshot.streams, seqs_in, |stream, _, seqs| {
+        rows.entry(stream.name.clone()).or_default().add(seqs);
+        ControlFlow::Continue(())
+    })?;
+    Ok(rows)
 }
 
 fn note_read(streams: &mut Streams, chosen: &Rows, present: &Rows, reader: &Reader<'_>) {

@@ -53,13 +53,10 @@ impl Facets {
 
     /// The segment's lists, in which only what the filter matches counts as matching.
     pub(super) fn apply(self, filter: &Filter, lists: SummedLists) -> SummedLists {
-        let accepts = |field, is_it: &dyn Fn(&str) -> bool| {
-            filter.values_of(field).is_none_or(|values| values.iter().any(|value| is_it(value)))
-        };
         let mut lists = lists.without_matches();
         for ((tool, decision), sums) in self.0 {
-            if accepts(Field::Tool, &|name| tool == Some(ToolName::of_text(name)))
-                && accepts(Field::Decision, &|word| decision.is_some_and(|decision| decision.as_str() == word))
+            if filter.allows(Field::Tool, |name| tool == Some(ToolName::of_text(name)))
+                && filter.allows(Field::Decision, |word| decision.is_some_and(|decision| decision.as_str() == word))
             {
                 sums.sessions.into_iter().for_each(|(position, counts)| lists.tallies.add_match(position, counts));
                 lists.activity.merge(sums.activity);

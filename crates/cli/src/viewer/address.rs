@@ -93,8 +93,9 @@ impl Address {
     }
 
     /// The lasting link to an entry, and to the step that has it.
-    pub fn link_to(&self, entry: &EntryId) -> String {
-        self.link("/entry", &[("at", &entry.to_string())])
+    /// With the id of its `approval`, it still leads to the step once that entry is pruned.
+    pub fn link_to(&self, entry: &EntryId, approval: Option<&str>) -> String {
+        self.link("/entry", &[("at", &entry.to_string()), ("approval", approval.unwrap_or_default())])
     }
 }
 

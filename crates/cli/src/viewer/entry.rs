@@ -37,7 +37,7 @@ pub fn page(ledger: &Ledger, address: &Address) -> Result<Reply> {
             return Ok(Reply::Page(Page::not_found("That entry is damaged or deleted", warning, why)));
         }
         if let Some(rest) = rest_of_call(ledger, address)? {
-            return Ok(Reply::Redirect(address.link_to(&rest)));
+            return Ok(Reply::Redirect(address.link_to(&rest, None)));
         }
         let why = html! {
             "This ledger has no entry " (id.seq) " in stream " code { (name(&id.stream)) } ". It may have been pruned, or be yet to arrive. "

@@ -75,7 +75,8 @@ fn kind_named(name: &str) -> Result<FindingKind> {
 }
 
 fn row(finding: &Finding, address: &Address) -> Html {
-    let target = finding.subject().map_or_else(|| address.link("/verification", &[]), |entry| address.link_to(&entry));
+    let target =
+        finding.subject().map_or_else(|| address.link("/verification", &[]), |entry| address.link_to(&entry, None));
     html! {
         li.row {
             span.muted.time { (moment(finding.timestamp)) }

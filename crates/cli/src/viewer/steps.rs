@@ -39,11 +39,6 @@ pub fn link_to_step(step: &Step, address: &Address) -> String {
     address.with(&[("step", ""), ("call", ""), ("at", &step.anchor().to_string()), ("approval", approval)])
 }
 
-fn lasting_link(step: &Step, address: &Address) -> String {
-    let approval = step.lasting_approval_id().unwrap_or_default();
-    address.link("/entry", &[("at", &step.anchor().to_string()), ("approval", approval)])
-}
-
 /// `chosen` is a position among the timeline's steps.
 pub fn beside_account(timeline: &Timeline, chosen: usize, marks: &Filter, address: &Address) -> Html {
     let steps = &timeline.steps;
@@ -56,7 +51,7 @@ pub fn beside_account(timeline: &Timeline, chosen: usize, marks: &Filter, addres
                 @if let Some(earlier) = steps[..start].last() { a.button href=(link_to_step(earlier, address)) { "Earlier steps" } }
                 ol { @for step in shown {
                     li.(tone(step).name()).{ "depth-" (step.depth.min(3)) }.marked[step.is_marked()].altered[step.is_altered()] {
-                        a.step data-item href=(link_to_step(step, address)) data-lasting=(lasting_link(step, address))
+                        a.step data-item href=(link_to_step(step, address)) data-lasting=(address.link_to(&step.anchor(), step.lasting_approval_id()))
                             aria-controls={ "step-" (step.number) } aria-current=[is_chosen(step).then_some("step")] { (summary(step, timeline)) }
                     }
                 } }

@@ -33,10 +33,7 @@ pub fn page(ledger: &Ledger, address: &Address) -> Result<Reply> {
         match &read {
             Ok((Ok(timeline), _)) if timeline.steps.iter().any(|step| step.has_entry(entry)) => {}
             Ok(_) | Err(Error::Usage(_)) => {
-                let approval = address.get("approval").unwrap_or_default();
-                return Ok(Reply::Redirect(
-                    address.link("/entry", &[("at", &entry.to_string()), ("approval", approval)]),
-                ));
+                return Ok(Reply::Redirect(address.link_to(entry, address.get("approval"))));
             }
             Err(_) => {}
         }

@@ -148,6 +148,11 @@ impl StoredStream {
         self.segments.iter().map(Segment::own_bytes).sum()
     }
 
+    /// `None` if it has none, or one that cannot be read. It is not verified.
+    pub fn readable_checkpoint(&self) -> Option<&SignedCheckpoint> {
+        self.checkpoint.as_ref()?.as_ref().ok()
+    }
+
     /// Entries from this `seq` on are unsigned. Only verification says whether the others are signed.
     pub fn checkpoint_size(&self) -> u64 {
         self.checkpoint.iter().flatten().map(|signed| signed.checkpoint.size).sum()

@@ -107,6 +107,6 @@ fn stream_concerned(entry: &Entry) -> Option<&String> {
 }
 
 fn has_signed(key: &PublicKey, stream: &str, snapshot: &Snapshot) -> bool {
-    let checkpoint = snapshot.stream(stream).and_then(|stream| stream.checkpoint.as_ref()?.as_ref().ok());
+    let checkpoint = snapshot.stream(stream).and_then(|stream| stream.readable_checkpoint());
     checkpoint.is_some_and(|checkpoint| checkpoint.is_signed_by(std::slice::from_ref(key)) == Some(true))
 }
