@@ -1,7 +1,7 @@
 """One entry for each decision of an AI agent, in a signed log whose personal content can be erased."""
 
 from ._native import VERSION as __version__  # noqa: N811
-from ._native import LedgerError, Receipt
+from ._native import CallPrevented, LedgerError, Receipt
 
 # The rest is imported on first use, because the command needs none of it, nor `typing`.
 TYPE_CHECKING = False
@@ -32,6 +32,7 @@ else:
 __all__ = [
     "Approver",
     "Authority",
+    "CallPrevented",
     "Finding",
     "Health",
     "Ledger",

@@ -85,7 +85,9 @@ class Ledger(Reader):
         spool_bytes = native.pop("spool_bytes", None)
         if spool_bytes is not None and not (isinstance(spool_bytes, int) and 0 <= spool_bytes < 2**63):
             raise ValueError(f"spool_bytes is {spool_bytes!r}; give a whole number of bytes")
-        self._recorder = Recorder(None if listed is None else native_sinks(listed), native, spool_bytes)
+        sinks = None if listed is None else native_sinks(listed)
+        claims = None if (place := native.pop("claims", None)) is None else native_sinks([place])[0]
+        self._recorder = Recorder(sinks, native, spool_bytes, claims)
         _exit.recorders.add(self._recorder)
 
     def record(self, entry: dict[str, Any], observed: dict[str, Any] | None = None) -> Receipt:
@@ -97,11 +99,16 @@ class Ledger(Reader):
         Raises:
             ValueError: A field is unknown or has a value that the schema does not allow.
             LedgerError: The decision could not be stored, and `on_failure` is `"stop"`.
+            CallPrevented: It is a call that `enforce_approvals` stops. A refusal was stored in its place.
         """
         return self._recorder.record(entry, observed)
 
     async def arecord(self, entry: dict[str, Any], observed: dict[str, Any] | None = None) -> Receipt:
         """`record` for asyncio. It never blocks the event loop, and tasks that wait together share one sync."""
+        if self._recorder.waits_for_claims(entry, observed):
+            record = functools.partial(self.record, entry, observed)
+            stored: Receipt = await _waiting().record_on_thread(record, self._abandon)
+            return stored
         if not self._recorder.is_open():
             await self._wait(None)
         receipt = self._recorder.append(entry, observed)
@@ -115,9 +122,18 @@ class Ledger(Reader):
         except LedgerError:  # The recorder has closed the call.
             raise
         except BaseException:
-            if receipt is not None and receipt.is_call:
-                self.outcome(receipt, "not_started")
+            if receipt is not None:
+                self._abandon(receipt)
             raise
+
+    def _abandon(self, receipt: Receipt) -> None:
+        if receipt.is_call:
+            self.outcome(receipt, "not_started")
+
+    @property
+    def enforces_approvals(self) -> bool:
+        """Whether `enforce_approvals` is on for any tool."""
+        return self._recorder.place_of_claims() is not None
 
     @property
     def timeout(self) -> float:
@@ -125,7 +141,9 @@ class Ledger(Reader):
         return self._recorder.timeout
 
     def shares_a_sink_with(self, other: "Ledger") -> bool:
-        return any(place in other._places for place in self._places)
+        """Claims count as a sink, because the second ledger would find each approval spent by the first."""
+        shares_claims = self.enforces_approvals and self._recorder.place_of_claims() == other._recorder.place_of_claims()
+        return shares_claims or any(place in other._places for place in self._places)
 
     def adds_nothing_to(self, other: "Ledger") -> bool:
         """Its sinks begin the other's list, so that the same one holds the record, and it has no options of its own."""

@@ -12,6 +12,9 @@ VERSION: str
 class LedgerError(OSError):
     """The ledger could not be written or read."""
 
+class CallPrevented(LedgerError):  # noqa: N818
+    """No approval allows this call, so it must not run. The refusal is recorded, and the text is for the model."""
+
 class EntryRefused(Exception):  # noqa: N818
     """Raised by a sink function: it will never take some entry of this batch, and it stored none of them."""
 
@@ -52,6 +55,8 @@ class Storing:
         """False if the entries are written already, and nothing waits to act on them."""
     def _unopened(self) -> list[Recorder]: ...
     def _unsettled(self) -> list[tuple[Recorder, Receipt]]: ...
+    def _start_enforcing(self, bell: Bell) -> Pending: ...
+    def _finish_enforcing(self) -> None: ...
     def _give_up(self, failed: Receipt | None) -> LedgerError: ...
 
 @final
@@ -172,6 +177,8 @@ class Call:
     def changed_by(self, guard: str | None, args: object = None, *, tool: str | None = None) -> None:
         """A guard edited the call in the reply."""
     def answer_changed_by(self, guard: str) -> None: ...
+    def resumes(self) -> None:
+        """It was proposed in an earlier run, so enforcement looks for a request even if none is cited."""
     def may_be_invented(self) -> None:
         """Nothing shows that the tool exists, so its name stays erasable."""
     def uses(self, credential: dict[str, Any] | None, secrets: list[str] | None = None) -> None:
@@ -225,7 +232,10 @@ class Call:
         handed: object = None,
         attempt_id: str | None = None,
     ) -> Execution:
-        """The tool is about to get these arguments. `handed` are those before it coerced them. A retry starts again."""
+        """The tool is about to get these arguments. `handed` are those before it coerced them. A retry starts again.
+
+        Waiting for the result raises `CallPrevented` if enforcement stops the call.
+        """
     def stopped_by_last_guard(self) -> Storing | None:
         """The tool was not reached. It is `None` unless the last guard had answered."""
     def stopped_by(self, ruling: Ruling) -> Storing:
@@ -255,9 +265,13 @@ class Execution:
         result: object = None,
         error: str | None = None,
         is_error: bool = False,
+        goes_on: bool = False,
         hold: bool = False,
     ) -> None:
-        """Writes the outcome, or with `hold` leaves that to `close`. A failure to store it never raises."""
+        """Writes the outcome, or with `hold` leaves that to `close`. A failure to store it never raises.
+
+        A tool that is `"pending"` has stopped to ask, and may be entered again on its approval, unless it `goes_on`.
+        """
     def replaced_by(self, ruling: Ruling) -> None: ...
     def screened(self, ruling: Ruling, is_replaced: bool) -> Storing | None:
         """A guard saw the result of an execution that is held."""
@@ -322,11 +336,15 @@ class Pending:
 
 @final
 class Recorder:
-    def __new__(cls, sinks: list[NativeSink] | None, options: dict[str, Any], spool_bytes: int | None) -> Recorder: ...
+    def __new__(
+        cls, sinks: list[NativeSink] | None, options: dict[str, Any], spool_bytes: int | None, claims: NativeSink | None
+    ) -> Recorder: ...
     def readable(self) -> Readable: ...
     @property
     def timeout(self) -> float: ...
     def places(self) -> list[str | None]: ...
+    def place_of_claims(self) -> str | None: ...
+    def waits_for_claims(self, entry: dict[str, Any], observed: dict[str, Any] | None = None) -> bool: ...
     def is_delivering(self) -> bool: ...
     def start_securing(self, bell: Bell) -> Pending: ...
     def append(self, entry: dict[str, Any], observed: dict[str, Any] | None = None) -> Receipt: ...

@@ -1,11 +1,18 @@
 """The options that every door to the ledger takes, and their form for Rust, which validates them."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
 from typing import Any, Literal, NamedTuple, TypedDict, TypeVar
+
+from ._sink_object import SinkObject
 
 AuthorityMode = Literal["agent-auth", "user-auth", "unknown"]
 OnFailure = Literal["stop", "continue"]
+Duration = float | timedelta
 T = TypeVar("T")
+
+_LONGEST_SECONDS = 10**12
 
 
 class Authority(NamedTuple):
@@ -38,6 +45,12 @@ class LedgerOptions(TypedDict, total=False):
     """A rule for each guard that declares none, by the guard's name. Whatever such a guard answers is a refusal."""
     approval_tools: Iterable[str]
     """Tools that ask a person. A call to one is a request for approval, and its result is the answer."""
+    enforce_approvals: bool | Mapping[str, bool]
+    """Whether a call that needs approval is stopped unless it runs as it was approved, and once. Default: false."""
+    approval_ttl: Duration | Mapping[str, Duration | None] | None
+    """For how many seconds after its request an enforced approval can be used. Default: no limit."""
+    claims: str | os.PathLike[str] | SinkObject | None
+    """Where enforced approvals are claimed: a PostgreSQL URL or a directory. Default: the first sink."""
     mask_names: Iterable[str]
     """More names whose values are secret."""
     mask_patterns: Iterable[str]
@@ -65,7 +78,36 @@ def for_rust(options: LedgerOptions) -> dict[str, Any]:
     if not all(isinstance(tool, str) for tool in approval_tools):
         raise ValueError("approval_tools lists the names of tools, as in ['ask_manager']")
     native["tracking"] = {"rules": dict(rules), "approval_tools": approval_tools}
+    native["enforce_approvals"] = _per_tool(options.get("enforce_approvals", False), _is_enforced)
+    native["approval_ttl"] = _per_tool(options.get("approval_ttl"), _time_to_live)
+    for option in ("approval_ttl", "claims"):
+        if options.get(option) is not None and "enforce_approvals" not in options:
+            raise ValueError(f"{option} has no effect by itself; add enforce_approvals=True")
     return native
+
+
+def refuse_enforcement(options: LedgerOptions, why: str) -> None:
+    """For an adapter that cannot stand between a call and its tool."""
+    enforced = options.get("enforce_approvals", False)
+    if any(enforced.values()) if isinstance(enforced, Mapping) else enforced:
+        raise ValueError(f"enforce_approvals cannot be honoured: {why}. Leave it out, and run `decision-ledger watch`")
+
+
+def _is_enforced(choice: object) -> bool:
+    if not isinstance(choice, bool):
+        raise ValueError(f"enforce_approvals has {choice!r}; give True, False, or a mapping such as {{'refund': True}}")
+    return choice
+
+
+def _time_to_live(duration: object) -> dict[str, int] | None:
+    """In the form of Rust's `Duration`."""
+    if duration is None:
+        return None
+    seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds > 0:
+        raise ValueError(f"approval_ttl has {duration!r}; give a number of seconds above 0, or a timedelta")
+    whole, fraction = divmod(min(seconds, _LONGEST_SECONDS), 1)
+    return {"secs": int(whole), "nanos": int(fraction * 1e9)}
 
 
 def _per_tool(value: T | Mapping[str, T], convert: Callable[[T], object]) -> dict[str, Any]:

@@ -50,6 +50,36 @@ async def stored(storing: Storing) -> None:
             raise
 
 
+async def enforced(storing: Storing, run: int, timeout: float) -> None:
+    """What `await` does where approvals are claimed too. Those of one run take turns, so its tools start in order."""
+    loop, over = asyncio.get_running_loop(), asyncio.Event()
+    watch = _watch_of(loop)
+    try:
+        async with watch.turns.setdefault(run, asyncio.Lock()):
+            # The claims and the entry each have their own timeout. This one is for a disk that never answers.
+            watch.start(loop, storing._start_enforcing, loop.time() + 3 * timeout, lambda _: over.set())
+            await over.wait()
+    except BaseException:
+        storing._give_up(None)
+        raise
+    storing._finish_enforcing()
+
+
+async def record_on_thread(record: Callable[[], Receipt], abandon: Callable[[Receipt], None]) -> Receipt:
+    """If the caller is cancelled, the entry is stored all the same, and `abandon` gets its receipt."""
+
+    def abandon_once_stored(stored: "asyncio.Future[Receipt]") -> None:
+        if not stored.cancelled() and stored.exception() is None:
+            abandon(stored.result())
+
+    recording = asyncio.get_running_loop().run_in_executor(None, record)
+    try:
+        return await asyncio.shield(recording)
+    except asyncio.CancelledError:
+        recording.add_done_callback(abandon_once_stored)
+        raise
+
+
 async def secure(recorders: list[Recorder]) -> None:
     """Returns once the first sink of each has every entry and the checkpoint, or has had its time."""
     loop = asyncio.get_running_loop()
@@ -95,6 +125,7 @@ class _Watch:
 
     def __init__(self) -> None:
         self.queues: dict[Recorder, _Queue] = {}
+        self.turns: weakref.WeakValueDictionary[int, asyncio.Lock] = weakref.WeakValueDictionary()
         self._bell: Bell | None = None
         self._waits: dict[Pending, tuple[asyncio.TimerHandle, Callable[[Pending], None]]] = {}
 

@@ -13,21 +13,25 @@ from typing import Protocol
 from ._approver import Approver, ApproverOption, await_approver, checked_approver, name_approver
 from ._code import code_of, describe, location
 from ._declare import Declaration, declaring
-from ._ledger import Ledger
-from ._native import Answer, Call, Execution, Kept, Run, Storing, confirmation_id
+from ._ledger import Ledger, Sink
+from ._native import Answer, Call, CallPrevented, Execution, Kept, Run, Storing, confirmation_id
 from ._observations import Ruling, Site, Source
+from ._options import refuse_enforcement
+from ._values import same, snapshot
 
 __all__ = [
     "Answer",
     "Approver",
     "ApproverOption",
     "Call",
+    "CallPrevented",
     "Declaration",
     "Execution",
     "Kept",
     "Recording",
     "Ruling",
     "Run",
+    "Sink",
     "Site",
     "Source",
     "Storing",
@@ -41,6 +45,9 @@ __all__ = [
     "location",
     "logger",
     "name_approver",
+    "refuse_enforcement",
+    "same",
+    "snapshot",
 ]
 
 logger = logging.getLogger(__package__)

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 
 from ._ledger import Ledger, Sink
 from ._native import Mapping
-from ._options import LedgerOptions
+from ._options import LedgerOptions, refuse_enforcement
 from .adapter import ApproverOption, Run, checked_approver, name_approver
 
 __all__ = ["attach_ledger"]
@@ -40,6 +40,7 @@ def attach_ledger(
         raise ValueError(f"this is a client for {service}; give boto3.client({_SERVICE!r})")
     if hasattr(client.meta, "decision_ledger"):
         raise ValueError("this client has a ledger already; give a list of sinks to write to several")
+    refuse_enforcement(options, "Bedrock runs actions in its own service")
     tap = _Tap(Ledger(sink, **options), checked_approver(approver))
     for operation in ("InvokeAgent", "InvokeInlineAgent"):
         client.meta.events.register(f"before-parameter-build.{_SERVICE}.{operation}", tap.prepare)

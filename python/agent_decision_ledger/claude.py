@@ -12,7 +12,7 @@ import claude_agent_sdk as sdk
 
 from ._ledger import Ledger, Sink
 from ._native import LedgerError, Mapping, random_id
-from ._options import LedgerOptions
+from ._options import LedgerOptions, refuse_enforcement
 from .adapter import ApproverOption, Run, await_approver, checked_approver, code_of, declaring, describe, location
 
 __all__ = ["DecisionLedgerHooks"]
@@ -45,6 +45,7 @@ class DecisionLedgerHooks:
     """
 
     def __init__(self, sink: Sink = None, *, approver: ApproverOption = None, **options: Unpack[LedgerOptions]) -> None:
+        refuse_enforcement(options, "Claude runs tools in another process")
         self.__setstate__((Ledger(sink, **options), checked_approver(approver)))
 
     def __getstate__(self) -> tuple[Ledger, ApproverOption]:

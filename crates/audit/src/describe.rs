@@ -121,6 +121,9 @@ pub fn headline(entry: &Entry) -> (&'static str, Tone, String) {
         (Some(Decision::ToolRefused), _) if source(entry) == Source::ToolContext => {
             ("REFUSED", Tone::Refused, format!("{}, which was entered and says that it did not act", decider(entry)))
         }
+        (Some(Decision::ToolRefused), _) if source(entry) == Source::Ledger => {
+            ("PREVENTED", Tone::Refused, format!("before running, {}", decider(entry)))
+        }
         (Some(Decision::ToolRefused), _) if source(entry) == Source::Confirmation => {
             let rule = entry.policy.as_ref().and_then(|policy| policy.rule.as_deref());
             let rule = rule.map(|rule| format!(" (rule {})", name(rule))).unwrap_or_default();
@@ -279,6 +282,7 @@ pub(crate) fn decider(entry: &Entry) -> String {
         (Source::Confirmation, _) => return "by the answer to the request".into(),
         (Source::Grant, _) => "a standing grant".into(),
         (Source::Framework, _) => "the framework".into(),
+        (Source::Ledger, _) => "the ledger".into(),
         (Source::Model, _) => "the model's provider".into(),
         (Source::None | Source::Unknown, _) => "something unknown".into(),
         (Source::NotUnderstood, _) => "something that is not understood".into(),

@@ -34,6 +34,11 @@ pub fn are_cut(entry: &Entry) -> bool {
     entry.cut.keys().any(|field| field.ends_with("args"))
 }
 
+/// A list of masked paths that was cut may have lost those of the arguments.
+pub(crate) fn are_masked(entry: &Entry) -> bool {
+    entry.masked.iter().any(|path| path.starts_with("args")) || entry.cut.contains_key("masked")
+}
+
 /// The guards that were seen to edit the arguments.
 pub fn changers(entry: &Entry) -> Vec<String> {
     let checks = entry.checks.iter().flatten();
@@ -66,10 +71,7 @@ pub fn compare(earlier: &Entry, run: &Entry) -> Comparison {
     {
         return by_digests(one.digest, other.digest);
     }
-    // A list of masked paths that was cut may have lost those of the arguments.
-    let is_masked =
-        |entry: &Entry| entry.masked.iter().any(|path| path.starts_with("args")) || entry.cut.contains_key("masked");
-    let has_mask = is_masked(earlier) || is_masked(run);
+    let has_mask = are_masked(earlier) || are_masked(run);
     match earlier.args_digest.zip(run.args_digest) {
         None => compare_stored(earlier, run, has_mask),
         Some((one, other)) if !has_mask => by_digests(one, other),

@@ -10,6 +10,9 @@ use crate::{
     surroundings::{CLOCK_SKEW, Surroundings},
 };
 
+/// How many attempts are tried for one refusal, which keeps a flood of refusals from costing its square.
+const MAX_TRIED: usize = 4096;
+
 macro_rules! kinds {
     ($($variant:ident = $name:literal: $meaning:literal),+ $(,)?) => {
         /// What was found. Those up to `Gap` fail a check, and the others are notices.
@@ -40,6 +43,7 @@ kinds! {
     UnreadableLines = "unreadable_lines": "Some lines are damaged, so what they held was not checked.",
     VerificationFailed = "verification_failed": "Entries were altered or removed, so nothing that is said of them can be relied on.",
     Gap = "gap": "A writer could not store some entries.",
+    Prevented = "prevented": "The ledger stopped a call that no approval allowed, before its tool ran.",
     NotChecked = "not_checked": "What would decide a check is gone, was never recorded, or is not understood.",
     RequestNotSeen = "request_not_seen": "A call ran as approved, and the ledger does not have what the approver was shown.",
     ApprovalUnsigned = "approval_unsigned": "A call and its approval both lie beyond the checkpoint of a writer that is gone.",
@@ -56,6 +60,11 @@ kinds! {
 impl FindingKind {
     pub fn fails(self) -> bool {
         self <= Self::Gap
+    }
+
+    /// Whether somebody should hear of it at once. A call that was prevented fails nothing, and may still be an attack.
+    pub fn is_alarming(self) -> bool {
+        self.fails() || self == Self::Prevented
     }
 
     /// Whether it is a notice that something could not be checked, which no answer may show as clean.
@@ -131,6 +140,7 @@ pub fn findings_of(call: &Call, judgement: &Judgement, surroundings: &impl Surro
         };
         findings.extend(of_outcome.filter(|finding| !is_said(finding)));
         findings.extend(of_approval);
+        findings.extend(prevented(&attempt.entry, ruling, call, judgement));
     }
     findings.extend(open_requests(call, judgement, surroundings));
     findings.extend(ignored_answers(call, judgement, surroundings));
@@ -149,6 +159,18 @@ fn of_ruling(run: &EntrySummary, ruling: &Ruling) -> Vec<PendingFinding> {
         }
         Some(Verdict::Approved) | None => Vec::new(),
     }
+}
+
+/// Its evidence has the first run on the same request. The winner of a race may have recorded that after the refusal.
+fn prevented(refusal: &EntrySummary, ruling: &Ruling, call: &Call, judgement: &Judgement) -> Option<PendingFinding> {
+    if !refusal.is_prevented() {
+        return None;
+    }
+    let request = ruling.request.map(|request| request.place);
+    let is_on_same_request = |other: &Ruling| other.verdict.is_some() && other.request.map(|it| it.place) == request;
+    let run = judgement.rulings.iter().take(MAX_TRIED).position(is_on_same_request).map(|at| call.attempts[at].entry);
+    let evidence = [ruling.request, ruling.answer, run].into_iter().flatten().map(|entry| entry.place);
+    Some(PendingFinding::new(FindingKind::Prevented, refusal, evidence))
 }
 
 fn missing_outcome(attempt: &Attempt, surroundings: &impl Surroundings) -> Option<PendingFinding> {

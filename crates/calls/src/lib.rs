@@ -5,10 +5,13 @@
 //! On the way out, a line becomes an [`EntrySummary`]. [`History`] joins summaries into [`Call`]s, [`judge`] says of each run whether
 //! it was approved, and [`findings_of`] turns that into findings. Nothing here touches a file: whatever has to be
 //! looked up or put aside goes through [`Surroundings`] and [`Storage`].
+//!
+//! In between, [`enforcement`] asks that judge about a run before it starts.
 
 mod approval;
 pub mod arguments;
 mod call;
+pub mod enforcement;
 mod findings;
 mod history;
 pub mod keys;

@@ -167,13 +167,18 @@ impl EntrySummary {
         self.is(Decision::ToolRefused) || (self.is(Decision::ContentRefused) && !self.only_stood_in)
     }
 
+    /// Whether it is a call that the ledger itself stopped.
+    pub fn is_prevented(&self) -> bool {
+        self.is(Decision::ToolRefused) && self.source == Source::Ledger
+    }
+
     /// Whether its resolution lets a tool run.
     pub fn allows(&self) -> bool {
-        matches!(self.resolution, Some(Resolution::Approved | Resolution::Edited))
+        self.resolution.is_some_and(Resolution::allows)
     }
 
     pub fn denies(&self) -> bool {
-        matches!(self.resolution, Some(Resolution::Rejected | Resolution::Cancelled))
+        self.resolution.is_some_and(Resolution::denies)
     }
 
     pub fn step_id(&self) -> Option<StepId> {

@@ -154,6 +154,8 @@ words! {
         Grant = "grant",
         /// The framework itself, or its own rules and modes.
         Framework = "framework",
+        /// The recorder, which enforces approvals. `rule` says what it prevented.
+        Ledger = "ledger",
         /// A service that screens content.
         Guardrail = "guardrail",
         /// The model's provider, as with a safety filter.
@@ -331,6 +333,20 @@ pub struct Confirmation {
     /// What the approver was asked. It may quote the model.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+    /// The recorder was enforcing this approval. A `tool_call` that has it claimed the approval before it started.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub enforced: bool,
+}
+
+impl Resolution {
+    /// Whether it lets a tool run.
+    pub fn allows(self) -> bool {
+        matches!(self, Self::Approved | Self::Edited)
+    }
+
+    pub fn denies(self) -> bool {
+        matches!(self, Self::Rejected | Self::Cancelled)
+    }
 }
 
 words! {

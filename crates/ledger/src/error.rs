@@ -2,6 +2,7 @@
 
 use std::{io, path::Path};
 
+use decision_ledger_calls::enforcement::Prevention;
 use rustix::io::Errno;
 
 use crate::format::InvalidEntry;
@@ -19,6 +20,9 @@ pub enum Error {
     /// Reading or writing failed. The message names the place and the cause.
     #[error("{0}")]
     Storage(String),
+    /// The call must not run, and a `tool_refused` was recorded in its place. The message is fit for a model.
+    #[error("{0}")]
+    Prevented(Prevention),
 }
 
 impl Error {

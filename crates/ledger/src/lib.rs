@@ -20,6 +20,7 @@
 //!
 //! [`Recorder`] writes, [`Snapshot`] reads, [`verify`] checks, and [`upkeep`] erases and prunes.
 
+pub mod claims;
 mod error;
 pub mod keys;
 mod mask;

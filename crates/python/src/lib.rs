@@ -22,7 +22,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         background::{Bell, Pending},
-        errors::LedgerError,
+        errors::{CallPrevented, LedgerError},
         reading::{Readable, default_location, read_entries, read_findings, read_timeline, verify},
         recorder::{Kept, Receipt, Recorder},
         sinks::{EntryRefused, wait_for_collected_recorders},

@@ -3,7 +3,8 @@
 use std::{ffi::OsString, sync::Arc};
 
 use decision_ledger::{
-    Error, Observed,
+    Error, Observed, Options,
+    claims::Claims,
     format::{Decision, Entry, Status},
 };
 use decision_ledger_sinks::Location;
@@ -20,7 +21,12 @@ use crate::{
 };
 
 #[pyclass(frozen, weakref, module = "agent_decision_ledger._native")]
-pub struct Recorder(Arc<decision_ledger::Recorder>, Vec<Location>);
+pub struct Recorder {
+    recorder: Arc<decision_ledger::Recorder>,
+    locations: Vec<Location>,
+    /// Where approvals are claimed, if any are enforced.
+    claims: Option<Location>,
+}
 
 /// Says where an entry was stored.
 #[pyclass(frozen, module = "agent_decision_ledger")]
@@ -93,6 +99,11 @@ struct Ending {
     error: Option<String>,
 }
 
+fn claims_at(location: &Location) -> decision_ledger::Result<Arc<dyn Claims>> {
+    let unfit = || Error::Usage("claims takes a PostgreSQL URL, or a directory that all workers share".into());
+    decision_ledger_sinks::claims_at(location)?.ok_or_else(unfit)
+}
+
 fn finish<T>(py: Python<'_>, result: decision_ledger::Result<T>) -> PyResult<T> {
     logging::pass_on(py);
     result.map_err(errors::to_python)
@@ -100,7 +111,7 @@ fn finish<T>(py: Python<'_>, result: decision_ledger::Result<T>) -> PyResult<T> 
 
 impl Recorder {
     pub fn inner(&self) -> &decision_ledger::Recorder {
-        &self.0
+        &self.recorder
     }
 }
 
@@ -108,41 +119,64 @@ impl Recorder {
 #[pymethods]
 impl Recorder {
     #[new]
-    fn new(sinks: Option<Vec<Named>>, options: &Bound<'_, PyAny>, spool_bytes: Option<u64>) -> PyResult<Self> {
+    fn new(
+        sinks: Option<Vec<Named>>,
+        options: &Bound<'_, PyAny>,
+        spool_bytes: Option<u64>,
+        claims: Option<Named>,
+    ) -> PyResult<Self> {
         logging::install();
         let (py, sinks) =
             (options.py(), sinks.unwrap_or_else(|| vec![Named::Text(decision_ledger::default_location())]));
         let locations: Vec<_> = finish(py, sinks.into_iter().map(Named::into_location).collect())?;
-        let recorder = decision_ledger_sinks::recorder(locations.clone(), from_python(options)?, spool_bytes);
-        Ok(Self(Arc::new(finish(py, recorder)?), locations))
+        let mut options: Options = from_python(options)?;
+        let claims = finish(py, claims.map(Named::into_location).transpose())?;
+        options.claims = claims.as_ref().map(|location| finish(py, claims_at(location))).transpose()?;
+        let claims = claims.or_else(|| locations.first().cloned()).filter(|_| options.enforce_approvals.any());
+        let recorder = decision_ledger_sinks::recorder(locations.clone(), options, spool_bytes);
+        Ok(Self { recorder: Arc::new(finish(py, recorder)?), locations, claims })
     }
 
     fn readable(&self, py: Python<'_>) -> PyResult<Readable> {
-        finish(py, py.detach(|| Readable::of(&self.0, &self.1)))
+        finish(py, py.detach(|| Readable::of(&self.recorder, &self.locations)))
     }
 
     /// In seconds.
     #[getter]
     fn timeout(&self) -> f64 {
-        self.0.options().timeout.as_secs_f64()
+        self.recorder.options().timeout.as_secs_f64()
     }
 
     /// For each sink, what every spelling of it has in common: a directory's path, or an id. `None` for a function.
     fn places(&self) -> Vec<Option<OsString>> {
         let place = |location: &Location| match location {
-            Location::Directory(_) => Some(self.0.directory().into()),
+            Location::Directory(_) => Some(self.recorder.directory().into()),
             Location::Sink(sink) => (!sink.is_callback()).then(|| sink.id().into()),
         };
-        self.1.iter().map(place).collect()
+        self.locations.iter().map(place).collect()
+    }
+
+    /// The same for the claims. `None` unless approvals are enforced.
+    pub fn place_of_claims(&self) -> Option<OsString> {
+        Some(match self.claims.as_ref()? {
+            Location::Directory(directory) => std::path::absolute(directory).ok()?.into(),
+            Location::Sink(sink) => sink.id().into(),
+        })
+    }
+
+    /// Whether `record` would wait for the claims, which `append` must not do on an event loop.
+    #[pyo3(signature = (entry, observed=None))]
+    fn waits_for_claims(&self, entry: &Bound<'_, PyAny>, observed: Option<&Bound<'_, PyAny>>) -> PyResult<bool> {
+        Ok(self.claims.is_some() && self.recorder.waits_for_claims(&read_entry(entry)?, &read_observed(observed)?))
     }
 
     fn is_delivering(&self) -> bool {
-        self.0.is_delivering()
+        self.recorder.is_delivering()
     }
 
     /// Signs in the background, and waits there for the sink that holds the record. A failure is logged.
     fn start_securing(&self, bell: &Bell) -> PyResult<Pending> {
-        let recorder = self.0.clone();
+        let recorder = self.recorder.clone();
         Pending::start(bell, 1, move |_| {
             recorder.secure().inspect_err(|error| log::error!("a run's last entries are not stored yet: {error}"))
         })
@@ -150,15 +184,15 @@ impl Recorder {
 
     #[pyo3(signature = (entry, observed=None))]
     fn append(&self, entry: &Bound<'_, PyAny>, observed: Option<&Bound<'_, PyAny>>) -> PyResult<Receipt> {
-        Receipt::of(entry.py(), self.0.append(read_entry(entry)?, read_observed(observed)?))
+        Receipt::of(entry.py(), self.recorder.append(read_entry(entry)?, read_observed(observed)?))
     }
 
     /// A call that must wait anyway lets go of the GIL for all of its work, so that many callers use every core.
     #[pyo3(signature = (entry, observed=None))]
     fn record(&self, entry: &Bound<'_, PyAny>, observed: Option<&Bound<'_, PyAny>>) -> PyResult<Receipt> {
         let (py, entry, observed) = (entry.py(), read_entry(entry)?, read_observed(observed)?);
-        let waits = self.0.waits_for(&entry);
-        let record = || self.0.record(entry, observed);
+        let waits = self.recorder.waits_for(&entry) || self.recorder.waits_for_claims(&entry, &observed);
+        let record = || self.recorder.record(entry, observed);
         Receipt::of(py, if waits { py.detach(record) } else { record() })
     }
 
@@ -170,7 +204,7 @@ impl Recorder {
         let Ending { status, error } = from_python(ending)?;
         let entry = Entry { error, ..receipt.0.entry.outcome(status) };
         let observed = Observed { result: (!result.is_none()).then(|| to_json(result)), ..Observed::default() };
-        let appended = self.0.append(entry, observed);
+        let appended = self.recorder.append(entry, observed);
         // A call that is left pending may get another outcome.
         if status != Status::Pending {
             receipt.0.end_call();
@@ -181,7 +215,7 @@ impl Recorder {
     /// Waits for each receipt in the background. `None` stands for opening the stream.
     fn start_waiting(&self, receipts: Vec<Option<PyRef<'_, Receipt>>>, bell: &Bell) -> PyResult<Pending> {
         let receipts: Vec<_> = receipts.into_iter().map(|receipt| Some(receipt?.0.clone())).collect();
-        let opener = receipts.iter().any(Option::is_none).then(|| self.0.clone());
+        let opener = receipts.iter().any(Option::is_none).then(|| self.recorder.clone());
         Pending::start(bell, receipts.len(), move |index| match &receipts[index] {
             Some(receipt) => receipt.wait(),
             None => opener.iter().try_for_each(|recorder| recorder.open()),
@@ -196,33 +230,33 @@ impl Recorder {
         index: usize,
         receipt: &Receipt,
     ) -> PyResult<()> {
-        let on_disk = || Error::Storage(format!("timed out while storing to {}", self.0.directory().display()));
+        let on_disk = || Error::Storage(format!("timed out while storing to {}", self.recorder.directory().display()));
         let timed_out = || Err(receipt.0.lateness().unwrap_or_else(on_disk));
         let waited = pending.and_then(|pending| pending.result(index)).unwrap_or_else(timed_out);
-        finish(py, waited.or_else(|cause| self.0.give_up(&receipt.0, cause)))
+        finish(py, waited.or_else(|cause| self.recorder.give_up(&receipt.0, cause)))
     }
 
     fn is_open(&self) -> bool {
-        self.0.is_open()
+        self.recorder.is_open()
     }
 
     fn flush(&self, py: Python<'_>) -> PyResult<()> {
-        finish(py, py.detach(|| self.0.flush()))
+        finish(py, py.detach(|| self.recorder.flush()))
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        finish(py, py.detach(|| self.0.close()))
+        finish(py, py.detach(|| self.recorder.close()))
     }
 
     fn health<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        to_python(py, &finish(py, Ok(self.0.health()))?)
+        to_python(py, &finish(py, Ok(self.recorder.health()))?)
     }
 }
 
 impl Drop for Recorder {
     fn drop(&mut self) {
-        if self.0.is_delivering() {
-            close_in_background(self.0.clone());
+        if self.recorder.is_delivering() {
+            close_in_background(self.recorder.clone());
         }
     }
 }

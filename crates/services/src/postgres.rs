@@ -7,7 +7,7 @@ mod server;
 mod settings;
 mod tls;
 
-use std::pin::pin;
+use std::{pin::pin, time::Duration};
 
 use bytes::{BufMut, BytesMut};
 use futures_util::{SinkExt, TryStreamExt};
@@ -82,6 +82,18 @@ impl Client {
             each((0..row.len()).map(|index| row.try_get(index)).collect::<Result<_, _>>()?)?;
         }
         Ok(())
+    }
+
+    /// Runs a statement that returns one column of text, in one round trip. On `Ok` what it changed is committed.
+    pub fn texts_within(
+        &self,
+        limit: Duration,
+        statement: &str,
+        parameters: &[String],
+    ) -> Result<Vec<String>, Failure> {
+        let parameters: Vec<_> = parameters.iter().map(|text| (text as &(dyn ToSql + Sync), Type::TEXT)).collect();
+        let rows = self.runtime.run(limit, async { Ok(self.client.query_typed(statement, &parameters).await?) })?;
+        Ok(rows.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?)
     }
 
     /// On `Ok` each row is committed, or its key was there already. It needs the `INSERT` privilege only.

@@ -21,6 +21,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod claims;
 mod condition;
 mod database;
 mod destination;
@@ -33,6 +34,7 @@ mod sink;
 mod store;
 pub mod temporary;
 
+pub use claims::claims_at;
 pub use condition::{Condition, Grouping};
 pub use decision_ledger_services::{Failure, FailureKind};
 pub use destination::Destination;

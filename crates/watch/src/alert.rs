@@ -26,7 +26,10 @@ pub struct Alert {
     pub alert: String,
     /// The name of a finding, or of one of the watch's own alerts.
     pub finding: &'static str,
+    /// False for a call that was prevented.
     pub fails: bool,
+    /// For such a call, the rule.
+    pub cause: Option<&'static str>,
     pub timestamp: Timestamp,
     pub message: String,
     pub session_id: Option<String>,
@@ -45,7 +48,7 @@ pub struct Alert {
 
 /// The name of every alert.
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {
-    let findings = FindingKind::ALL.iter().filter(|kind| kind.fails()).map(|kind| kind.name());
+    let findings = FindingKind::ALL.iter().filter(|kind| kind.is_alarming()).map(|kind| kind.name());
     findings.chain([SIGNER_NOT_TRUSTED, LEDGER_SILENT, LEDGER_UNREADABLE])
 }
 
@@ -80,6 +83,7 @@ impl Alert {
             alert: id_of(finding, about),
             finding,
             fails: true,
+            cause: None,
             timestamp: Timestamp::now(),
             message: summary.clone(),
             session_id: None,
@@ -98,7 +102,10 @@ impl Alert {
         // The line itself names its stream, whatever its directory is called.
         let link = finding.subject().map_or(format!("{viewer}/findings"), |own| link_to(&own, viewer));
         let tool = sighting.registered_tool()?.map(|tool| format!(" Tool: {}.", name(&tool))).unwrap_or_default();
+        let rule = finding.cause.map(|rule| format!(" Rule: {rule}.")).unwrap_or_default();
         Ok(Self {
+            fails: finding.fails,
+            cause: finding.cause,
             timestamp: finding.timestamp,
             message: finding.message,
             session_id: finding.session_id,
@@ -107,7 +114,7 @@ impl Alert {
             tool: finding.tool,
             id: finding.id,
             entry: Some(entry.clone()),
-            ..Self::new(kind.name(), &entry.to_string(), format!("{}{tool}", kind.meaning()), link)
+            ..Self::new(kind.name(), &entry.to_string(), format!("{}{rule}{tool}", kind.meaning()), link)
         })
     }
 

@@ -121,7 +121,7 @@ impl Round<'_> {
                 unsettled.push((sighting.subject, sighting.timestamp.micros().saturating_add(grace)));
             } else if sighting.awaits_signature() {
                 unsettled.push((sighting.subject, now));
-            } else if sighting.kind.fails() {
+            } else if sighting.kind.is_alarming() {
                 let id = id_of_finding(&sighting);
                 if lock(self.desk).memory.was_told(&id)? {
                     return Ok(());

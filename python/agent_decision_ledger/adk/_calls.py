@@ -12,7 +12,7 @@ from google.adk.tools.base_tool import BaseTool
 from opentelemetry import trace
 
 from .. import adapter
-from .._native import LedgerError
+from .._native import CallPrevented, LedgerError
 from .._values import same, snapshot
 from ..adapter import Declaration, Ruling, code_of, describe, location
 from . import _credentials, _thread_pool
@@ -39,6 +39,8 @@ class Execution:
     in_pool: list[Future[Any]] = field(default_factory=list)
     has_ended: bool = False
     result: Any = None
+    prevented: str | None = None
+    """What the model is told, if enforcement stopped the tool."""
 
 
 class Call:
@@ -68,6 +70,9 @@ class Call:
         elif not self.is_node:
             turn = run.turn(context.agent_name, invocation)
             tell_of(self.tracked, turn.take(tool.name, args), turn.rationale)
+        # A guard may have made up an answer, in a run that is not seen to resume anything.
+        if (applied := context.tool_confirmation) is not None:
+            self.tracked.is_handed(bool(applied.confirmed), applied.payload)
         trace.get_current_span().set_attribute(ATTEMPT_ATTRIBUTE, self.tracked.attempt_id or "")
         if self._task:
             self._task.add_done_callback(self.finish)
@@ -79,8 +84,6 @@ class Call:
         answered_id = adk.NODE_CONFIRMATION_PREFIX + context.node_path if self.is_node else self._call_id
         if changer := self.run.answers_changed_by.get(answered_id):
             self.tracked.answer_changed_by(changer)
-        if (applied := context.tool_confirmation) is not None:
-            self.tracked.is_handed(bool(applied.confirmed), applied.payload)
 
     def _asks_approval(self) -> bool:
         return self._call_id in self.context.actions.requested_tool_confirmations
@@ -114,7 +117,11 @@ class Call:
             self.tracked.uses(**used)
         handed = None if args is execution.handed else execution.handed
         tracked = self.tracked.started(args, evidence, handed=handed, attempt_id=execution.parent.attempt_id)
-        await tracked
+        try:
+            await tracked
+        except CallPrevented as prevented:
+            execution.prevented = str(prevented)
+            raise
         execution.tracked = tracked
         if adk.is_a(self.tool, "AgentTool") and not self.tool.include_plugins:
             await tracked.left_view("plugins_not_inherited")
@@ -130,8 +137,9 @@ class Call:
             self.tracked.asked_by(self._own_ruling(execution))
         if error is None:
             goes_on = self.tool.is_long_running or getattr(self.tool, adk.DEFERS_RESPONSE, False)
-            waits = goes_on or inspect.isasyncgen(result) or asks_approval or self._asks_credentials()
-            tracked.ended("pending" if waits else "returned", result=result, hold=True)
+            asks = asks_approval or self._asks_credentials()
+            waits = asks or goes_on or inspect.isasyncgen(result)
+            tracked.ended("pending" if waits else "returned", result=result, goes_on=not asks, hold=True)
             execution.result = snapshot(result) if self.run.has_guards or self.has_later_callbacks() else result
         elif type(error).__name__ == "NodeInterruptedError":
             tracked.ended("pending", hold=True)

@@ -120,13 +120,17 @@ async def _execute(call: Call, gate: Gate, run: Any, args: Any) -> Any:
             await call.start(execution, "dispatched", execution.handed)
         answer = await run()
     except BaseException as error:
-        if isinstance(error, Exception) and execution.declared:
-            await call.record_own_ruling(execution, describe(error))
-        call.ended(execution, error=error)
-        raise
+        if execution.prevented is None or not isinstance(error, Exception):
+            if isinstance(error, Exception) and execution.declared:
+                await call.record_own_ruling(execution, describe(error))
+            call.ended(execution, error=error)
+            raise
     finally:
         restore(*tokens)
     call.ended(execution, answer)
+    # Some tools wrap the error that stopped them, or make a result of it.
+    if execution.prevented is not None:
+        return {"error": execution.prevented}
     refusal = _builtin_guards.explain_tool(call.tool, answer) if gate == "dispatch" else None
     if execution.declared or refusal:
         await call.record_own_ruling(execution, answer, refusal)

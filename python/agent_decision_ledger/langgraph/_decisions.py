@@ -9,6 +9,7 @@ from langgraph.types import Command
 
 from .._native import LedgerError
 from ..adapter import Ruling, Source, describe
+from . import _prevention
 from ._approvals import ask, claim, new_interrupts, note_answer_taken, requests_of_node
 from ._calls import Call, last_reply, messages_in, pair, sent_calls
 from ._interrupts import requests_in
@@ -204,6 +205,8 @@ def tool_raises(tool: Tool, graph: Graph, error: BaseException) -> None:
         execution.ended("returned")  # It hands control to another graph.
     elif not isinstance(error, Exception):
         execution.ended("cancelled")
+    elif _prevention.has_stopped_tool(error):
+        execution.ended("not_started", error=describe(error))  # Another ledger's handler stopped it.
     else:
         _note_declarations(tool, describe(error))
         execution.ended("not_started" if _is_about_arguments(error) else "raised", error=describe(error))

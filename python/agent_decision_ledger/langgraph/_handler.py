@@ -16,10 +16,10 @@ from langgraph.types import Command
 
 from .. import _declare, adapter
 from .._ledger import Ledger, Sink
-from .._native import LedgerError
+from .._native import CallPrevented, LedgerError
 from .._options import LedgerOptions
 from ..adapter import ApproverOption, adds_nothing, checked_approver, logger, name_approver
-from . import _approvals, _checkpoint, _decisions
+from . import _approvals, _checkpoint, _decisions, _prevention
 from ._calls import messages_in
 from ._runs import Graph, Node, Root, Run, Tool
 from ._turns import Counts
@@ -82,6 +82,8 @@ class DecisionLedgerHandler(BaseCallbackHandler):
         with _claiming:
             _handlers.add(self)
         _checkpoint.install()
+        if self.ledger.enforces_approvals:
+            _prevention.install()
 
     def _follow(
         self, parent_id: UUID | None, run_id: UUID, metadata: Fields, inputs: Any, name: str | None
@@ -195,6 +197,10 @@ class DecisionLedgerHandler(BaseCallbackHandler):
         args = input_str if inputs is None else inputs
         try:
             tool = _decisions.tool_starts(run, serialized["name"], args, more.get("tool_call_id"))
+        except CallPrevented as prevented:
+            self._end(self._runs.pop(run_id))
+            _prevention.stop_tool(prevented)
+            return
         except BaseException:
             del self._runs[run_id]
             raise

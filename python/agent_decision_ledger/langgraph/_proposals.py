@@ -88,6 +88,9 @@ def _propose(graph: Graph, reply: AIMessage, turn: Turn, author: str) -> list[Ca
     said = None if author == UPDATE else "\n".join(map(str, filter(None, words)))
     graph.calls, graph.invocation_id = [], turn.invocation_id
     calls = _track(graph, reply, reply.tool_calls, said, graph.root.counts.add_reply(turn, reply))
+    if author in (UPDATE, _EARLIER_NODE):
+        for call in calls:
+            call.tracked.resumes()
     if turn.asked and graph.parent_attempt_id is None:
         graph.root.tracked.heard(turn.asked.content, site=graph.site)
     return calls
@@ -99,6 +102,8 @@ def _add(graph: Graph, reply: AIMessage, listed: Any, editor: str) -> Call:
     graph.root.counts.reach(graph.invocation_id, calls_before + 1)
     [call] = _track(graph, reply, [listed], None, calls_before)
     call.tracked.added_by(editor)
+    if editor in (UPDATE, _EARLIER_NODE):
+        call.tracked.resumes()
     return call
 
 

@@ -181,6 +181,7 @@ impl Live {
         call.about.model_rationale = known.more.rationale.clone();
         call.about.proposed_args = Some(dispatch.args.clone());
         call.about.args = Some(dispatch.args);
+        call.observed.is_resumed = is_resumed;
         call.begin_attempt(random_id());
         Placed { handle, call, is_resumed }
     }

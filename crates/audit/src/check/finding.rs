@@ -4,7 +4,7 @@ use decision_ledger::{
     Result,
     format::{Entry, Timestamp, for_terminal},
 };
-use decision_ledger_calls::{Doubt, FindingKind, PendingFinding};
+use decision_ledger_calls::{Doubt, FindingKind, PendingFinding, enforcement::Prevention};
 use serde::Serialize;
 
 use super::message::message;
@@ -24,7 +24,7 @@ pub struct Finding {
     pub tool: Option<String>,
     /// An id that `show` takes.
     pub id: Option<String>,
-    /// For `not_checked`, why.
+    /// For `not_checked`, why. For `prevented`, the rule.
     pub cause: Option<&'static str>,
     /// The one that it is about comes last.
     pub entries: Vec<Entry>,
@@ -48,7 +48,11 @@ impl Finding {
             app: last(|entry| &entry.app),
             tool: last(|entry| &entry.tool),
             id: id.or_else(|| last(|entry| &entry.session_id)),
-            cause: pending.doubt.filter(|_| pending.kind == FindingKind::NotChecked).map(Doubt::name),
+            cause: match pending.kind {
+                FindingKind::NotChecked => pending.doubt.map(Doubt::name),
+                FindingKind::Prevented => entries.last().and_then(Prevention::of).map(Prevention::rule),
+                _ => None,
+            },
             entries,
         })
     }

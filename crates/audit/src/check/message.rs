@@ -2,8 +2,9 @@
 
 use decision_ledger::format::{Decision, Entry, Kind, Resolution};
 use decision_ledger_calls::{
-    Doubt, FindingKind, PendingFinding,
+    Doubt, FindingKind, PendingFinding, Violation,
     arguments::{Comparison, changers, changes_between, compare},
+    enforcement::Prevention,
     resolution_of,
 };
 
@@ -19,10 +20,11 @@ pub(super) fn message(finding: &PendingFinding, entries: &[Entry]) -> Option<Str
     let answered = answer.map(|answer| format!(" ({})", describe::approver(answer))).unwrap_or_default();
     let tool = subject.tool.as_deref().map_or("a tool".into(), name);
     Some(match finding.kind {
-        FindingKind::ChangedAfterApproval => {
-            let edit = answer.filter(|answer| resolution_of(answer) == Resolution::Edited);
-            changed(edit.unwrap_or(first), first, subject)
-        }
+        FindingKind::ChangedAfterApproval => match Difference::of(first, answer, subject) {
+            Difference::Tool(approved) => format!("{tool} ran, but it was {approved} that was approved"),
+            Difference::Arguments(changes) => format!("{tool} ran with arguments that were not approved: {changes}"),
+        },
+        FindingKind::Prevented => prevented(&tool, entries, answer)?,
         FindingKind::ApprovalUsedTwice => {
             let earlier = entries.iter().find(|entry| entry.decision == Some(Decision::ToolCall))?;
             format!("{tool} ran again on an approval that was used at {}", moment(earlier.timestamp?))
@@ -43,11 +45,17 @@ pub(super) fn message(finding: &PendingFinding, entries: &[Entry]) -> Option<Str
             format!("{tool} was proposed, and its writer is not seen running: it may or may not have run")
         }
         FindingKind::OutcomeUnknown => {
-            format!("{tool} was started, and its writer is not seen running: it may or may not have acted")
+            let has_claimed = is_enforced(subject) && !subject.resolution.is_some_and(Resolution::denies);
+            let spent = if has_claimed { ", and its approval is spent" } else { "" };
+            format!("{tool} was started, and its writer is not seen running: it may or may not have acted{spent}")
         }
         FindingKind::Gap => format!("{}{}", describe::gap(subject.gap.as_ref()?), affected_sessions(subject)),
         FindingKind::RequestOpen if subject.tool.is_some() => format!("{tool} is waiting for an answer"),
         FindingKind::InProgress => format!("{tool} has no outcome yet, and may still be running"),
+        FindingKind::AnswerIgnored if is_enforced(subject) && resolution_of(subject).allows() => format!(
+            "no attempt followed the answer `{}`{answered}; if a worker claimed it and then stopped, the approval is spent",
+            resolution_of(subject)
+        ),
         FindingKind::AnswerIgnored => format!("no attempt followed the answer `{}`{answered}", resolution_of(subject)),
         FindingKind::RetriedAfterRefusal => {
             format!(
@@ -78,25 +86,72 @@ pub(super) fn message(finding: &PendingFinding, entries: &[Entry]) -> Option<Str
     })
 }
 
-fn changed(approved: &Entry, request: &Entry, run: &Entry) -> String {
-    let tool = run.tool.as_deref().map_or("a tool".into(), name);
-    if let Some(asked) = approved.tool.as_ref().or(request.tool.as_ref())
-        && run.tool.as_ref().is_some_and(|ran| ran != asked)
-    {
-        return format!("{tool} ran, but it was {} that was approved", name(asked));
-    }
-    let changes = changes_between(approved, run);
-    let mut what: Vec<_> = changes.iter().take(MAX_CHANGES).map(describe::change).collect();
-    if changes.is_empty() {
-        what.push("in a value that is not stored whole".into());
-    } else if changes.len() > MAX_CHANGES {
-        what.push("and more".into());
-    }
-    let who = match changers(run).as_slice() {
-        [] => "no guard was seen to change them".into(),
-        guards => format!("changed by {}", names(guards)),
+fn is_enforced(entry: &Entry) -> bool {
+    entry.confirmation.as_ref().is_some_and(|confirmation| confirmation.enforced)
+}
+
+/// The ledger judged by its claims, so the entries that would show why may be missing here.
+fn prevented(tool: &str, entries: &[Entry], answer: Option<&Entry>) -> Option<String> {
+    let refusal = entries.last()?;
+    let prevention = Prevention::of(refusal)?;
+    let find = |decision| entries.iter().find(|entry| entry.decision == Some(decision));
+    let detail = match prevention {
+        Prevention::Violation(Violation::UsedAgain) => match find(Decision::ToolCall).and_then(|run| run.timestamp) {
+            Some(time) => format!(" by the run at {}", moment(time)),
+            None => "; no run on it is recorded, as when a worker stops between the claim and the tool".into(),
+        },
+        Prevention::Violation(Violation::Changed) => {
+            let request = find(Decision::ConfirmationRequired).filter(|it| !it.is_erased() && !refusal.is_erased());
+            match request.map(|request| Difference::of(request, answer, refusal)) {
+                Some(Difference::Tool(approved)) => format!(": it was {approved} that was approved"),
+                Some(Difference::Arguments(changes)) => format!(": {changes}"),
+                None => String::new(),
+            }
+        }
+        Prevention::Violation(Violation::AfterRejection) => {
+            match answer.map(|answer| (answer, resolution_of(answer))) {
+                Some((rejection, said)) if said.denies() => format!(" ({})", describe::approver(rejection)),
+                Some(_) => ", and a rejection is final".into(),
+                None => String::new(),
+            }
+        }
+        Prevention::NotChecked => "; masked values can be compared only by workers with one signing key".into(),
+        Prevention::ClaimFailed => "; the worker's log has the cause".into(),
+        Prevention::Violation(Violation::WithoutApproval) | Prevention::RequestNotSeen | Prevention::Expired => {
+            String::new()
+        }
     };
-    format!("{tool} ran with arguments that were not approved: {} ({who})", what.join(", "))
+    Some(format!("{tool} was prevented from running, because {}{detail}", prevention.reason()))
+}
+
+/// How an attempt differs from what was approved, in words.
+enum Difference {
+    /// The tool that was approved.
+    Tool(String),
+    Arguments(String),
+}
+
+impl Difference {
+    fn of(request: &Entry, answer: Option<&Entry>, attempt: &Entry) -> Self {
+        let approved = answer.filter(|answer| resolution_of(answer) == Resolution::Edited).unwrap_or(request);
+        if let Some(asked) = approved.tool.as_ref().or(request.tool.as_ref())
+            && attempt.tool.as_ref().is_some_and(|tool| tool != asked)
+        {
+            return Self::Tool(name(asked));
+        }
+        let changes = changes_between(approved, attempt);
+        let mut what: Vec<_> = changes.iter().take(MAX_CHANGES).map(describe::change).collect();
+        if changes.is_empty() {
+            what.push("in a value that is not stored whole".into());
+        } else if changes.len() > MAX_CHANGES {
+            what.push("and more".into());
+        }
+        let who = match changers(attempt).as_slice() {
+            [] => "no guard was seen to change them".into(),
+            guards => format!("changed by {}", names(guards)),
+        };
+        Self::Arguments(format!("{} ({who})", what.join(", ")))
+    }
 }
 
 /// It says nothing where masks hide whether they were the same.

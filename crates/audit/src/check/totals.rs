@@ -33,6 +33,11 @@ impl Totals {
         self.sum(FindingKind::is_unchecked)
     }
 
+    /// The calls that enforcement stopped.
+    pub fn prevented(&self) -> u64 {
+        self.sum(|kind| kind == FindingKind::Prevented)
+    }
+
     fn sum(&self, is_counted: impl Fn(FindingKind) -> bool) -> u64 {
         self.kinds.iter().filter(|(kind, _)| is_counted(**kind)).map(|(_, count)| count).sum()
     }

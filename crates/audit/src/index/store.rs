@@ -16,7 +16,7 @@ use etcetera::BaseStrategy;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
 
 /// Whatever an index holds must be made anew when this changes, so raise its number with any change of their meaning.
-const LAYOUT: &str = concat!("4 ", env!("CARGO_PKG_VERSION"));
+const LAYOUT: &str = concat!("5 ", env!("CARGO_PKG_VERSION"));
 /// No journal is left beside the file, and what is deleted is overwritten. A crash may damage it, which costs only time.
 const SET_UP: &str = "PRAGMA page_size = 16384; PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF;
     PRAGMA secure_delete = ON;

@@ -80,7 +80,7 @@ impl<S: Storage> Outcomes<S> {
         };
         let role = match (entry.kind, entry.decision) {
             (Kind::Outcome, _) => Role::Outcome,
-            (Kind::Decision, Some(Decision::ToolRefused)) => Role::Refusal,
+            (Kind::Decision, Some(Decision::ToolRefused)) if !entry.is_prevented() => Role::Refusal,
             (Kind::Decision, _) => Role::OtherDecision,
             (Kind::Proposal, _) => return self.open(id, entry),
             _ => return Ok(()),

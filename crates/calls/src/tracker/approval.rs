@@ -52,7 +52,7 @@ impl Answer {
     }
 
     pub fn allows(&self) -> bool {
-        matches!(self.resolution, Resolution::Approved | Resolution::Edited)
+        self.resolution.allows()
     }
 
     /// `call` is any entry about the call that it is an answer for. An answer belongs to no attempt.

@@ -188,8 +188,7 @@ impl Call {
     pub fn started(&mut self, start: Start, settings: &Settings) -> (Vec<Report>, Execution) {
         self.go_on();
         self.is_decided = true;
-        let allows = |(said, _): &&(Resolution, Policy)| matches!(said, Resolution::Approved | Resolution::Edited);
-        let approval = self.approval.as_ref().filter(allows).map(|(_, policy)| policy.clone());
+        let approval = self.approval.as_ref().filter(|(said, _)| said.allows()).map(|(_, policy)| policy.clone());
         let mut run = self.report(Entry {
             decision: Some(Decision::ToolCall),
             policy: approval.or_else(|| self.allowed_by.clone()).or(start.otherwise),

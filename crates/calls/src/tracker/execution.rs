@@ -20,11 +20,13 @@ pub struct Ending {
     pub error: Option<String>,
     /// The framework marks the result as an error, however it reads.
     pub is_error: bool,
+    /// It is pending because its work goes on, and not because it stopped to ask for something.
+    pub goes_on: bool,
 }
 
 impl Ending {
     pub fn new(status: Status) -> Self {
-        Self { status, result: None, error: None, is_error: false }
+        Self { status, result: None, error: None, is_error: false, goes_on: false }
     }
 
     /// `told` is the result, or the error if the tool did not return.
@@ -117,7 +119,7 @@ impl Execution {
 
     /// The outcome, followed by the answer if an approval tool gave one. It is empty until the tool has ended, and after.
     pub fn close(&mut self) -> Vec<Report> {
-        let Some(Ending { status, result, error, is_error }) = self.ending.take() else { return Vec::new() };
+        let Some(Ending { status, result, error, is_error, goes_on }) = self.ending.take() else { return Vec::new() };
         let answer = result.as_ref().filter(|_| !is_error).and_then(|result| self.answer_in(result, status));
         let entry = Entry {
             timestamp: self.about.timestamp,
@@ -129,6 +131,7 @@ impl Execution {
         let mut outcome = Report::after_the_fact(entry);
         outcome.observed.result = result;
         outcome.observed.is_error = is_error;
+        outcome.observed.goes_on = goes_on;
         outcome.observed.invented_tool = self.is_invented;
         [outcome].into_iter().chain(answer).collect()
     }

@@ -45,6 +45,13 @@ pub struct Observed {
     pub after_the_fact: bool,
     /// Calls that are yet to be recorded. The words of their reply may quote a secret from any of them.
     pub foreseen: Vec<ProposedCall>,
+    /// The call was proposed in an earlier run, so another worker may have asked for its approval.
+    pub is_resumed: bool,
+    /// The tool that this outcome leaves pending is at work, and has not stopped to ask. Its approval stays spent.
+    pub goes_on: bool,
+    /// Enforcement has let this call through already.
+    #[serde(skip)]
+    pub is_admitted: bool,
 }
 
 /// A call that a model's reply holds.

@@ -112,6 +112,10 @@ fn print_summary(totals: &Totals, integrity: &Integrity, out: &mut Output) -> io
     let erased = if totals.erased == 0 { String::new() } else { format!(", {} erased", number(totals.erased)) };
     let entries = counted(totals.entries, "entry", "entries");
     writeln!(out, "{tone}{findings}{tone:#}{notices} in {entries}{unsigned}{erased}")?;
+    if totals.prevented() > 0 {
+        let (tone, calls) = (out.tone(Tone::Refused), counted(totals.prevented(), "call was", "calls were"));
+        writeln!(out, "{tone}{calls} prevented from running{tone:#}")?;
+    }
     if let Some(note) = describe::unchecked(unchecked) {
         let tone = out.tone(Tone::Waiting);
         writeln!(out, "{tone}{note}{tone:#}")?;

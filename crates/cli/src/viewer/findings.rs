@@ -49,7 +49,7 @@ pub fn page(ledger: &Ledger, address: &Address) -> Result<Page> {
                 @if only.is_some() { ". " a href=(address.with(&[("finding", ""), ("page", "")])) { "Show every kind" } }
             }
             @if let Some(note) = unchecked(totals.unchecked()) { p.banner.waiting { (note) "." } }
-            @else if totals.failures() == 0 && only.is_none() {
+            @else if totals.failures() + totals.prevented() == 0 && only.is_none() {
                 (page::empty("No findings", html! { (all_clear) }))
             }
             @for (kind, count) in kinds {

@@ -102,6 +102,7 @@ macro_rules! with_fields {
                 channel:          kept,      [];
                 grant:            terms,     [];
                 hint:             text,      [];
+                enforced:         kept,      [];
             }, [];
             args:              Content, OnCalls,     arguments, [19 args Text];
             proposed_args:     Content, IfPresent,   arguments, [20 proposed_args Text];

@@ -15,7 +15,7 @@ mod write;
 
 pub use read::{Content, Line, LineError};
 pub use view::{Frame, LineView};
-pub use write::{Position, TooLong, Unplaced};
+pub use write::{Position, TooLong, Unplaced, is_generated};
 
 use crate::Timestamp;
 

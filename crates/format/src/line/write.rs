@@ -174,7 +174,7 @@ fn hex_member(out: &mut Vec<u8>, key: &[u8], digits: &str) {
 
 /// Whether an id looks machine-made: a UUID or a long hex number, perhaps after a short prefix such as `e-`.
 /// Any other id may have been chosen by a client and may name a person, so it is content.
-fn is_generated(id: &str) -> bool {
+pub fn is_generated(id: &str) -> bool {
     let digits = match id.split_once('-') {
         Some((prefix, rest)) if prefix.len() <= 3 && prefix.bytes().all(|byte| byte.is_ascii_lowercase()) => rest,
         _ => id,

@@ -2,6 +2,7 @@
 
 mod conceal;
 mod delivery;
+mod enforcing;
 mod entropy;
 mod excerpt;
 mod fit;

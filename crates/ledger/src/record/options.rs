@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 
 use crate::{
     Masking, Sinks,
+    claims::Claims,
     format::{Authority, SigningKey},
 };
 
@@ -46,6 +47,13 @@ impl<T: Default> PerTool<T> {
     }
 }
 
+impl PerTool<bool> {
+    /// Whether it is on for some tool.
+    pub fn any(&self) -> bool {
+        self.default || self.tools.values().any(|is_on| *is_on)
+    }
+}
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Options {
@@ -58,6 +66,13 @@ pub struct Options {
     pub record_excerpts: bool,
     /// What adapters are to make of guards and tools that say nothing of themselves.
     pub tracking: Settings,
+    /// The tools whose calls, if they need approval, run only as they were approved and only once.
+    pub enforce_approvals: PerTool<bool>,
+    /// How long after its request an enforced approval can be used. With `None` there is no limit.
+    pub approval_ttl: PerTool<Option<Duration>>,
+    /// Where approvals are claimed. With `None`, in the recorder's directory.
+    #[serde(skip)]
+    pub claims: Option<Arc<dyn Claims>>,
     pub mask: Masking,
     /// A new segment begins once one has this many bytes.
     pub segment_bytes: u64,
@@ -86,6 +101,9 @@ impl Default for Options {
             record_model_rationale: true,
             record_excerpts: false,
             tracking: Settings::default(),
+            enforce_approvals: PerTool::default(),
+            approval_ttl: PerTool::default(),
+            claims: None,
             mask: Masking::default(),
             segment_bytes: 64 << 20,
             timeout: Duration::from_secs(30),

@@ -2,7 +2,7 @@
 
 use std::{sync::Mutex, time::Instant};
 
-use super::{Kept, OnFailure, writer::OpenStream};
+use super::{Kept, OnFailure, enforcing::Note, writer::OpenStream};
 use crate::{Error, Result, format::Entry, parallel::lock};
 
 /// An entry that was appended, and may not be durable yet.
@@ -16,12 +16,14 @@ pub struct Receipt {
     pub(super) awaits_sink: Option<Instant>,
     /// While a call lasts, its credentials stay masked, however many other sessions come and go.
     pub(super) kept: Mutex<Kept>,
+    /// What enforcement is to keep of a request or an answer.
+    pub(super) note: Option<Note>,
 }
 
 impl Receipt {
     /// Whether the caller must [`settle`](crate::Recorder::settle) this before it acts.
     pub fn must_wait(&self) -> bool {
-        self.must_sync || self.awaits_sink.is_some()
+        self.must_sync || self.awaits_sink.is_some() || self.note.is_some()
     }
 
     /// The wait of `settle`, for a caller with a deadline of its own. After an `Err`, or past that deadline, the

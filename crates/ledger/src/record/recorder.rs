@@ -7,10 +7,12 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
+use decision_ledger_calls::enforcement::{Event, Subject};
 use serde_json::Value;
 
 use super::{
     Durability, Health, Kept, Observed, OnFailure, Options, ProposedCall, Receipt,
+    enforcing::{Enforcing, Note},
     entropy::Entropy,
     losses::Loss,
     prepare::{Prepared, Preparer},
@@ -20,11 +22,13 @@ use super::{
 };
 use crate::{
     Error, Result, Snapshot,
+    claims::{DirectoryClaims, Enforcer, Prevention},
     error::cannot,
     format::{Decision, Entry, Kind, SignedCheckpoint, SigningKey, Status, Timestamp, digest, line::Unplaced},
     keys,
     mask::{Masker, Secret},
     parallel::lock,
+    random_id,
 };
 
 const MAX_REMEMBERED_SETUPS: usize = 4096;
@@ -50,14 +54,20 @@ struct Process {
     opening: Mutex<()>,
     sessions: Mutex<Sessions>,
     entropy: Mutex<Entropy>,
+    enforcer: OnceLock<Arc<Enforcer>>,
 }
 
 impl Recorder {
-    pub fn new(directory: impl AsRef<Path>, options: Options) -> Result<Self> {
+    pub fn new(directory: impl AsRef<Path>, mut options: Options) -> Result<Self> {
         let directory = std::path::absolute(&directory).map_err(cannot("use the directory", directory.as_ref()))?;
         let key = match &options.key {
             Some(key) => Some(key.clone()),
             None => keys::check_outside(&directory).and_then(|()| keys::configured())?,
+        };
+        options.claims = match (options.enforce_approvals.any(), options.claims) {
+            (false, _) => None,
+            (true, None) => Some(Arc::new(DirectoryClaims::of(&directory)?)),
+            (true, given) => given,
         };
         Ok(Self {
             directory,
@@ -85,22 +95,86 @@ impl Recorder {
         self.settle(&receipt).map(|()| receipt)
     }
 
-    /// The first half of [`record`](Self::record). While [`is_open`](Self::is_open), it never waits for the disk.
-    pub fn append(&self, mut entry: Entry, observed: Observed) -> Result<Receipt> {
+    /// The first half of [`record`](Self::record). While [`is_open`](Self::is_open), it never waits for the disk,
+    /// unless the entry [`needs_claim`](Self::needs_claim).
+    pub fn append(&self, mut entry: Entry, mut observed: Observed) -> Result<Receipt> {
+        let process = self.process();
+        let Some(enforcing) = self.enforcing(&process) else { return self.store(&process, entry, observed) };
+        if let Err(prevention) = self.claim(&mut entry, &mut observed) {
+            self.record(prevention.refusal(entry), Observed { after_the_fact: true, ..observed })?;
+            return Err(Error::Prevented(prevention));
+        }
+        enforcing.follow_run(&entry, &observed);
+        let note = enforcing.note_of(&mut entry);
+        let unclaimed_run = enforcing.unclaimed_run(&entry, &observed);
+        let admitted = entry.attempt_id.clone().filter(|_| observed.is_admitted);
+        let give_back = |_: &Error| admitted.iter().for_each(|attempt_id| self.give_back(attempt_id));
+        let receipt = self.store(&process, entry, observed).inspect_err(give_back)?;
+        if let Some(subject) = unclaimed_run {
+            enforcing.enforcer.spend(&subject, &receipt.entry);
+        }
+        Ok(Receipt { note, ..receipt })
+    }
+
+    /// Whether it is a call that enforcement has yet to let through.
+    pub fn needs_claim(&self, entry: &Entry, observed: &Observed) -> bool {
+        self.enforcing(&self.process()).is_some_and(|enforcing| enforcing.needs_claim(entry, observed))
+    }
+
+    /// Whether recording the entry waits for the claims of approvals.
+    pub fn waits_for_claims(&self, entry: &Entry, observed: &Observed) -> bool {
+        let waits =
+            |enforcing: Enforcing<'_>| enforcing.needs_claim(entry, observed) || enforcing.event_of(entry).is_some();
+        self.enforcing(&self.process()).is_some_and(waits)
+    }
+
+    /// Claims the approval of a call that [`needs_claim`](Self::needs_claim), and stores nothing. After `Ok`, the call
+    /// must be [appended](Self::append), or its approval [given back](Self::give_back).
+    pub fn claim(&self, entry: &mut Entry, observed: &mut Observed) -> Result<(), Prevention> {
+        let process = self.process();
+        let Some(enforcing) = self.enforcing(&process).filter(|it| it.needs_claim(entry, observed)) else {
+            return Ok(());
+        };
+        entry.attempt_id.get_or_insert_with(random_id);
+        let mut stored = entry.clone();
+        // An entry that cannot be prepared spends nothing, and gets its error when it is appended.
+        if self.preparer(&process).prepare(&mut stored, observed.clone(), self.key().ok()).is_ok() {
+            let limit = *self.options.approval_ttl.get(entry.tool.as_deref());
+            if enforcing.enforcer.claim(&Subject::of(entry), &stored, limit)? {
+                entry.confirmation.get_or_insert_default().enforced = true;
+            }
+        }
+        observed.is_admitted = true;
+        Ok(())
+    }
+
+    /// Lets another run have the approval that this attempt claimed. Its tool must not start.
+    pub fn give_back(&self, attempt_id: &str) {
+        if let Some(enforcer) = self.process().enforcer.get() {
+            enforcer.end(attempt_id, Some(Event::Unused));
+        }
+    }
+
+    fn enforcing<'a>(&'a self, process: &'a Process) -> Option<Enforcing<'a>> {
+        let claims = self.options.claims.as_ref()?;
+        let enforcer = process.enforcer.get_or_init(|| Arc::new(Enforcer::new(claims.open(), self.options.timeout)));
+        Some(Enforcing { enforcer, options: &self.options })
+    }
+
+    fn store(&self, process: &Process, mut entry: Entry, observed: Observed) -> Result<Receipt> {
         if matches!(
             entry.kind,
             Kind::Gap | Kind::Erasure | Kind::Prune | Kind::Hold | Kind::Release | Kind::NotUnderstood
         ) {
             return Err(Error::Usage(format!("only the ledger itself writes entries of kind `{}`", entry.kind)));
         }
-        let process = self.process();
         let is_decision = is_decision(&entry);
         let on_failure = match is_decision && !observed.after_the_fact {
             true => *self.options.on_failure.get(entry.tool.as_deref()),
             false => OnFailure::Continue,
         };
-        let Prepared { line, kept } = self.preparer(&process).prepare(&mut entry, observed, self.key().ok())?;
-        let stream = match self.write(&process, &line, is_decision) {
+        let Prepared { line, kept } = self.preparer(process).prepare(&mut entry, observed, self.key().ok())?;
+        let stream = match self.write(process, &line, is_decision) {
             Ok((stream, seq)) => {
                 (entry.stream, entry.seq) = (stream.log.name.clone(), seq);
                 Some(stream)
@@ -116,7 +190,7 @@ impl Recorder {
         let must_sync = must_wait && self.waits_for_disk();
         let awaits_sink = (must_wait && self.waits_for_sink()).then(Instant::now);
         let kept = if entry.decision == Some(Decision::ToolCall) { kept } else { Kept::default() };
-        Ok(Receipt { entry, stream, on_failure, must_sync, awaits_sink, kept: kept.into() })
+        Ok(Receipt { entry, stream, on_failure, must_sync, awaits_sink, kept: kept.into(), note: None })
     }
 
     /// Learns the secrets in an entry that the ledger holds already, which later ones may quote. It stores nothing.
@@ -127,7 +201,12 @@ impl Recorder {
     /// The second half of [`record`](Self::record): waits for the disk, and for a sink that holds the record.
     /// All who wait at once share one sync and one request.
     pub fn settle(&self, receipt: &Receipt) -> Result<()> {
-        receipt.wait().or_else(|error| self.give_up(receipt, error))
+        let wait = || receipt.wait().or_else(|error| self.give_up(receipt, error));
+        match Note::must_follow(&receipt.entry) {
+            true => wait().and_then(|()| leave_note(receipt)),
+            // The entry is on its way meanwhile, so this adds no wait of its own.
+            false => leave_note(receipt).and(wait()),
+        }
     }
 
     /// Applies `on_failure` to an entry that was appended but is not acknowledged, as after a timeout.
@@ -276,7 +355,15 @@ impl Recorder {
         signed.and(stream.delivery.iter().try_for_each(|to| to.secure(stream.log.signed())))
     }
 
+    /// Whether [`secure`](Self::secure) has anything to wait for beside the disk.
+    pub fn waits_at_end(&self) -> bool {
+        self.waits_for_sink() || self.process().enforcer.get().is_some_and(|enforcer| enforcer.has_unsent())
+    }
+
     fn sign(&self, process: &Process) -> Result<()> {
+        if let Some(enforcer) = process.enforcer.get() {
+            enforcer.flush();
+        }
         let stream = lock(&process.writer).usable_stream();
         let signed = stream.map_or(Ok(()), |stream| stream.log.checkpoint());
         let mut writer = lock(&process.writer);
@@ -391,6 +478,14 @@ impl Recorder {
         (writer.stream, writer.delivery) = (Some(stream.clone()), stream.delivery.clone());
         Ok(stream)
     }
+}
+
+/// A rejection that no other worker can know of would not be final, so that failure is always an error.
+fn leave_note(receipt: &Receipt) -> Result<()> {
+    let Some(Err(error)) = receipt.note.as_ref().map(|note| note.leave(&receipt.entry)) else { return Ok(()) };
+    log::error!("a request for approval or its answer was not noted, so no call can run on it: {error}");
+    let stops = receipt.on_failure == OnFailure::Stop || Note::is_rejection(&receipt.entry);
+    if stops { Err(error) } else { Ok(()) }
 }
 
 fn flush_moved(process: &Process) -> Result<()> {

@@ -174,6 +174,10 @@ impl Call {
         call.changed_by(guard);
     }
 
+    fn resumes(&self) {
+        lock(&self.tracked).observed.is_resumed = true;
+    }
+
     fn may_be_invented(&self) {
         lock(&self.tracked).observed.invented_tool = true;
     }
@@ -364,7 +368,8 @@ impl Execution {
         Storing::maybe(py, self.writer(), report)
     }
 
-    #[pyo3(signature = (status="returned", *, result=None, error=None, is_error=false, hold=false))]
+    #[pyo3(signature = (status="returned", *, result=None, error=None, is_error=false, goes_on=false, hold=false))]
+    #[expect(clippy::too_many_arguments, reason = "they are keywords in Python")]
     fn ended(
         &self,
         py: Python<'_>,
@@ -372,10 +377,11 @@ impl Execution {
         result: Option<&Any<'_>>,
         error: Option<&Any<'_>>,
         is_error: bool,
+        goes_on: bool,
         hold: bool,
     ) -> PyResult<()> {
         let result = result.filter(|result| !result.is_none()).map(result_to_json);
-        let ending = Ending { status: word(status)?, result, error: optional_label(error), is_error };
+        let ending = Ending { status: word(status)?, result, error: optional_label(error), is_error, goes_on };
         lock(&self.tracked).ended(ending);
         if hold { Ok(()) } else { self.close(py) }
     }

@@ -3,6 +3,7 @@
 //! No lock is held while a Python value is read, because reading one can run Python code, and so another thread.
 
 mod adk;
+mod admission;
 mod call;
 mod events;
 mod given;

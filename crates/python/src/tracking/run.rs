@@ -67,6 +67,10 @@ impl Run {
         if (1..recorders.len()).any(|later| recorders[..later].iter().any(|earlier| earlier.is(&recorders[later]))) {
             return Err(PyValueError::new_err("a ledger is listed twice, so it would get each decision twice"));
         }
+        let claims: Vec<_> = recorders.iter().filter_map(|recorder| recorder.get().place_of_claims()).collect();
+        if (1..claims.len()).any(|later| claims[..later].contains(&claims[later])) {
+            return Err(PyValueError::new_err("two ledgers share their claims; enforce approvals in only one of them"));
+        }
         let mut settings = Settings::default();
         recorders.iter().for_each(|recorder| settings.add(&recorder.get().inner().options().tracking));
         let [session_id, invocation_id, user_id, app] = [session_id, invocation_id, user_id, app].map(optional_label);
@@ -226,7 +230,7 @@ impl Run {
     #[pyo3(signature = (since=0))]
     fn end(&self, since: u64) -> Option<Storing> {
         self.writer.each().for_each(decision_ledger::Recorder::hurry);
-        let must_wait = self.count() > since && self.writer.each().any(decision_ledger::Recorder::waits_for_sink);
+        let must_wait = self.count() > since && self.writer.each().any(decision_ledger::Recorder::waits_at_end);
         must_wait.then(|| Storing::securing(&self.writer))
     }
 }

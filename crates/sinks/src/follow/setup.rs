@@ -14,7 +14,7 @@ use super::{
     spool::{Spool, SpoolPlace},
     sweeper,
 };
-use crate::{Destination, Location};
+use crate::{Destination, Location, claims_at};
 
 #[derive(Debug)]
 struct Listed {
@@ -27,6 +27,8 @@ struct Listed {
 /// The first location is the record, and decisions wait for it. With no directory among them, the local log is a
 /// spool, in which `spool_bytes` may wait (256 MiB with `None`).
 ///
+/// Enforced approvals are claimed at the first location, unless the options name another place.
+///
 /// Nothing is created, and no thread is started, until the first entry.
 pub fn recorder(locations: Vec<Location>, mut options: Options, spool_bytes: Option<u64>) -> Result<Recorder> {
     let usage = |message: &str| Err(Error::Usage(message.into()));
@@ -34,6 +36,15 @@ pub fn recorder(locations: Vec<Location>, mut options: Options, spool_bytes: Opt
         Some(first) => matches!(first, Location::Sink(_)),
         None => return usage("the list of sinks is empty; give a directory, a .jsonl file or a URL"),
     };
+    if options.enforce_approvals.any() && options.claims.is_none() {
+        options.claims = claims_at(&locations[0])?;
+        if let (None, Location::Sink(first)) = (&options.claims, &locations[0]) {
+            return usage(&format!(
+                "enforce_approvals must claim each approval atomically, which the first sink ({first}) cannot do; \
+                 give claims= a PostgreSQL URL, or a directory that all workers share"
+            ));
+        }
+    }
     let (mut directory, mut destinations) = (None, Vec::<Destination>::new());
     for location in locations {
         match location {

@@ -1,7 +1,9 @@
 //! PostgreSQL. The primary key `(stream, seq)` makes every batch idempotent.
 
+mod claims;
 mod tables;
 
+pub(crate) use claims::TableClaims;
 use decision_ledger::format::{SignedCheckpoint, line::is_stream_name};
 use decision_ledger_services::{
     Failure, FailureKind, TextRow,

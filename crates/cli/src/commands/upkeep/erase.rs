@@ -75,6 +75,7 @@ impl Erase {
                 (plan, copies)
             }
         };
-        Outcome { plan: &plan, copies: &copies, subject: Some(&subject), done: self.consent.yes }.report(out)
+        Outcome { plan: &plan, copies: &copies, subject: Some(&subject), old_claims: 0, done: self.consent.yes }
+            .report(out)
     }
 }

@@ -24,6 +24,8 @@ pub(super) struct Outcome<'a> {
     pub(super) copies: &'a [CopyReport],
     /// `None` for a prune.
     pub(super) subject: Option<&'a Subject>,
+    /// The approvals whose claims a prune clears.
+    pub(super) old_claims: u64,
     pub(super) done: bool,
 }
 
@@ -46,6 +48,7 @@ impl Outcome<'_> {
             "erased": total(&plan.blank),
             "finished": total(&plan.unfinished),
             "removed": plan.removed_entries,
+            "claims_removed": self.old_claims,
             "sessions": plan.sessions,
             "matched": plan.spellings,
             "held": Held::all(plan),
@@ -61,7 +64,9 @@ impl Outcome<'_> {
         self.print_changes(out)?;
         self.print_what_stays(out)?;
         self.copies.iter().try_for_each(|copy| copy.print(self.done, out))?;
-        match (self.plan.is_empty() && self.copies.iter().all(|copy| copy.erased == 0), self.done) {
+        let changes_nothing =
+            self.plan.is_empty() && self.old_claims == 0 && self.copies.iter().all(|copy| copy.erased == 0);
+        match (changes_nothing, self.done) {
             (true, _) if self.leaves_something() => {}
             (true, _) => writeln!(out, "nothing to do")?,
             (false, false) => writeln!(out, "nothing was changed; add --yes to do it")?,
@@ -76,6 +81,9 @@ impl Outcome<'_> {
         if !plan.remove.is_empty() {
             let segments = counted(plan.remove.len() as u64, "segment", "segments");
             writeln!(out, "{remove} {} in {segments}", entries(plan.removed_entries))?;
+        }
+        if self.old_claims > 0 {
+            writeln!(out, "{remove} the claims of {}", counted(self.old_claims, "approval", "approvals"))?;
         }
         if !plan.blank.is_empty() {
             let streams = counted(plan.blank.len() as u64, "stream", "streams");

@@ -4,11 +4,12 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use decision_ledger::{
     Snapshot,
+    claims::ClaimStore,
     format::{Timestamp, for_terminal},
     upkeep::{Plan, plan_prune_under},
 };
 use decision_ledger_audit::describe::moment;
-use decision_ledger_sinks::{Copy, Destination, Lack, Location, Registered};
+use decision_ledger_sinks::{Copy, Destination, Lack, Location, Registered, claims_at};
 use serde_json::json;
 
 use super::{
@@ -31,6 +32,9 @@ pub struct Prune {
     /// A date or time, in UTC unless it has an offset, or an age such as 180d
     #[arg(long, value_name = "TIME", value_parser = parse_limit)]
     before: Timestamp,
+    /// Where enforced approvals are claimed, if the writers were given another place than this ledger
+    #[arg(long, value_name = "PATH|URL")]
+    claims: Option<String>,
     #[command(flatten)]
     logins: Logins,
     #[command(flatten)]
@@ -48,6 +52,9 @@ fn parse_limit(text: &str) -> Result<Timestamp, String> {
 impl Prune {
     pub fn run(self, shared: &Shared, out: &mut Output) -> Result<Answer> {
         let (given, trust) = (self.logins.parse(&shared.location())?, self.consent.keys.trust()?);
+        let claims = self.claims_of(shared)?;
+        // They are counted first, so that a missing right shows before anything is changed.
+        let mut old_claims = prune_claims(&claims, self.before, false)?;
         let plan = match Location::parse(&shared.location())? {
             Location::Directory(directory) => {
                 let snapshot = Snapshot::open(&directory)?;
@@ -82,11 +89,28 @@ impl Prune {
                 plan
             }
         };
+        if self.consent.yes && old_claims > 0 {
+            old_claims = prune_claims(&claims, self.before, true)?;
+        }
         if !out.json && !self.consent.yes {
             writeln!(out, "looking at entries from before {}", moment(self.before))?;
         }
-        Outcome { plan: &plan, copies: &[], subject: None, done: self.consent.yes }.report(out)
+        Outcome { plan: &plan, copies: &[], subject: None, old_claims, done: self.consent.yes }.report(out)
     }
+
+    fn claims_of(&self, shared: &Shared) -> Result<Option<Box<dyn ClaimStore>>> {
+        let location = Location::parse(self.claims.as_ref().unwrap_or(&shared.location()))?;
+        if let (Some(_), Location::Directory(directory)) = (&self.claims, &location) {
+            ensure!(directory.is_dir(), "--claims: there is no directory {}", directory.display());
+        }
+        let claims = claims_at(&location)?;
+        ensure!(claims.is_some() || self.claims.is_none(), "--claims takes a directory or a PostgreSQL URL");
+        Ok(claims.map(|claims| claims.open()))
+    }
+}
+
+fn prune_claims(claims: &Option<Box<dyn ClaimStore>>, before: Timestamp, removes: bool) -> Result<u64> {
+    Ok(claims.as_ref().map_or(Ok(0), |claims| claims.prune(before, removes))?)
 }
 
 /// Says so, if a sink lacks something that the plan would take away, or cannot be asked.

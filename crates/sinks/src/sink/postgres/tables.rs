@@ -1,6 +1,6 @@
 //! Makes PostgreSQL's tables, indexes and views, and brings them up to date.
 
-use decision_ledger_services::{CellType, Failure};
+use decision_ledger_services::{CellType, Failure, FailureKind};
 
 use super::Connection;
 use crate::{
@@ -10,6 +10,9 @@ use crate::{
         still_used_by,
     },
 };
+
+/// Ends the name of the table in which approvals are claimed.
+pub(super) const CLAIMS: &str = "_claims";
 
 /// Each index's column, and the rows that it covers.
 const INDEXES: [(&str, &str); 9] = [
@@ -51,6 +54,7 @@ impl Connection {
         statements
             .extend(INDEXES.map(|(column, rows)| format!("CREATE INDEX ON {entries} (\"{column}\") WHERE {rows}")));
         statements.push(self.create_views());
+        statements.push(self.claims_unless_there());
         let once = format!(
             "{LOCK}; DO $ledger$ BEGIN IF to_regclass('{entries}') IS NULL THEN {}; END IF; END $ledger$",
             statements.join(";\n")
@@ -98,6 +102,11 @@ impl Connection {
             // Agents go on writing meanwhile.
             let statement = format!("CREATE INDEX CONCURRENTLY ON {entries} (\"{column}\") WHERE {rows}");
             add(format!("the index on {column}"), &statement)?;
+        }
+        // Only enforcement needs this table, so a role that cannot make it is not told that it is missing.
+        let claims = self.table(CLAIMS);
+        if is_owner && !self.client.has_table(&claims)? {
+            add(format!("the table {claims}"), &format!("{LOCK}; {}", as_block(&self.claims_unless_there())))?;
         }
         remarks.extend(unindexed);
         // It goes first, because it depends on the views that may have to be made anew.
@@ -160,10 +169,37 @@ impl Connection {
         create_table(&self.table(CHECKPOINTS), CHECKPOINT_TABLE, "stream, size")
     }
 
+    pub(super) fn create_claims(&self) -> Result<(), Failure> {
+        let created = self.client.execute(&format!("{LOCK}; {}", as_block(&self.claims_unless_there())));
+        created.map_err(|failure| match failure.kind {
+            FailureKind::Denied => Failure::permanent(format!(
+                "the table {} is missing, and this role may not make it; run `decision-ledger doctor` as the owner of the \
+                 ledger's tables, and grant SELECT and INSERT on it",
+                self.table(CLAIMS)
+            )),
+            _ => failure,
+        })
+    }
+
+    /// A statement of PL/pgSQL.
+    fn claims_unless_there(&self) -> String {
+        let claims = self.table(CLAIMS);
+        format!(
+            "IF to_regclass('{claims}') IS NULL THEN \
+             CREATE TABLE {claims} (approval text COLLATE \"C\", position integer, id text NOT NULL, \
+             step text COLLATE \"C\", made_at timestamptz NOT NULL, mark text NOT NULL, PRIMARY KEY (approval, position)); \
+             CREATE INDEX ON {claims} (step) WHERE step IS NOT NULL; END IF"
+        )
+    }
+
     fn create_views(&self) -> String {
         let view = |(suffix, query)| format!("CREATE OR REPLACE VIEW {} AS {}", self.table(suffix), self.view(query));
         VIEWS.map(view).join(";\n")
     }
+}
+
+fn as_block(statement: &str) -> String {
+    format!("DO $ledger$ BEGIN {statement}; END $ledger$")
 }
 
 fn create_table(name: &str, columns: &[(&str, CellType)], key: &str) -> String {

@@ -1,0 +1,188 @@
+//! One process's side of enforcement: it leaves the marks of requests and answers, and claims approvals for runs.
+
+use std::{
+    sync::{Arc, Mutex},
+    thread,
+    time::{Duration, Instant},
+};
+
+use decision_ledger_calls::enforcement::{Event, Mark, Prevention, Subject, prevention};
+use hashlink::LruCache;
+
+use super::store::ClaimStore;
+use crate::{
+    Error, Result,
+    format::{Entry, Hash},
+    parallel::lock,
+    random_id,
+};
+
+/// Of each kind of thing that is remembered.
+const MAX_REMEMBERED: usize = 4096;
+
+pub(crate) struct Enforcer {
+    store: Box<dyn ClaimStore>,
+    timeout: Duration,
+    memory: Mutex<Memory>,
+}
+
+struct Memory {
+    /// Each answered approval's marks as last seen. They save a read, and may be out of date: the store has the last word.
+    marks: LruCache<Hash, Vec<Mark>>,
+    /// The steps for which this process has recorded a request.
+    asked_steps: LruCache<Hash, ()>,
+    /// The claim of each attempt that is running, by its `attempt_id`.
+    running: LruCache<String, Mark>,
+    /// Marks that nothing waits for, and that the store does not have yet.
+    unsent: Vec<Mark>,
+}
+
+impl Enforcer {
+    pub(crate) fn new(store: Box<dyn ClaimStore>, timeout: Duration) -> Self {
+        let memory = Memory {
+            marks: LruCache::new(MAX_REMEMBERED),
+            asked_steps: LruCache::new(MAX_REMEMBERED),
+            running: LruCache::new(MAX_REMEMBERED),
+            unsent: Vec::new(),
+        };
+        Self { store, timeout, memory: Mutex::new(memory) }
+    }
+
+    pub(crate) fn remember_asked(&self, subject: &Subject) {
+        if let Some(step) = subject.step {
+            lock(&self.memory).asked_steps.insert(step, ());
+        }
+    }
+
+    /// Whether this process has recorded a request for the entry's step.
+    pub(crate) fn was_asked(&self, entry: &Entry) -> bool {
+        let has_asked = !lock(&self.memory).asked_steps.is_empty();
+        let step = has_asked.then(|| Subject::step_of(entry)).flatten();
+        step.is_some_and(|step| lock(&self.memory).asked_steps.contains_key(&step))
+    }
+
+    /// Leaves the mark of a request or an answer. One that has no id to be found by leaves none, and so allows nothing.
+    pub(crate) fn note(&self, subject: &Subject, event: Event, stored: &Entry) -> Result<()> {
+        let deadline = Instant::now() + self.timeout;
+        let approval = match event {
+            Event::Request => subject.cited.or(subject.step),
+            _ => self.approval_of(subject, deadline)?,
+        };
+        let Some(approval) = approval else { return Ok(()) };
+        self.send_unsent_of(approval, deadline)?;
+        let marks = self.send(&subject.mark(random_id(), approval, event, stored), deadline)?;
+        lock(&self.memory).marks.insert(approval, marks);
+        Ok(())
+    }
+
+    /// On `Ok` the run may start. The value says whether it has claimed an approval, or was found to need none.
+    pub(crate) fn claim(&self, subject: &Subject, run: &Entry, limit: Option<Duration>) -> Result<bool, Prevention> {
+        let deadline = Instant::now() + self.timeout;
+        let failed = |error: Error| {
+            log::error!("a call was not run, because its approval could not be claimed: {error}");
+            Prevention::ClaimFailed
+        };
+        let Some(approval) = self.approval_of(subject, deadline).map_err(failed)? else {
+            // It is judged as a run on an approval of which nothing is known.
+            let claim = subject.mark(random_id(), Hash::of(&[]), Event::Claim, run);
+            let prevention = prevention(&[], &claim, limit).filter(|_| claim.needs_approval);
+            return prevention.map_or(Ok(false), Err);
+        };
+        let claim = subject.mark(random_id(), approval, Event::Claim, run);
+        let prevented = self.compete(&claim, limit, deadline).map_err(failed)?;
+        prevented.map_or(Ok(()), Err)?;
+        lock(&self.memory).running.insert(run.attempt_id.clone().unwrap_or_default(), claim);
+        Ok(true)
+    }
+
+    /// Judges the claim and adds it, until either the judge refuses or no other mark has come in between.
+    fn compete(&self, claim: &Mark, limit: Option<Duration>, deadline: Instant) -> Result<Option<Prevention>> {
+        self.send_unsent_of(claim.approval, deadline)?;
+        let remembered = lock(&self.memory).marks.remove(&claim.approval);
+        // What is remembered may let a run try for its claim. Only what the store says now may refuse one.
+        let mut marks = match remembered.filter(|marks| prevention(marks, claim, limit).is_none()) {
+            Some(marks) => marks,
+            None => self.store.read(claim.approval, deadline)?,
+        };
+        while !marks.iter().any(|mark| mark.id == claim.id) {
+            if let Some(prevention) = prevention(&marks, claim, limit) {
+                return Ok(Some(prevention));
+            }
+            check_time(deadline)?;
+            let last = marks.last().expect("a run is let through only on a request");
+            // The claim may have been made although its reply was lost. Then this gives the approval back.
+            let give_back = |_: &Error| lock(&self.memory).unsent.push(claim.ended(Event::Unused));
+            marks = self.store.append(claim, Some(&last.id), deadline).inspect_err(give_back)?;
+        }
+        Ok(None)
+    }
+
+    /// Spends the approval of a run that was seen only once it had started. It does not wait.
+    pub(crate) fn spend(self: &Arc<Self>, subject: &Subject, run: &Entry) {
+        if let Some(approval) = subject.cited {
+            self.send_later(subject.mark(random_id(), approval, Event::Claim, run));
+        }
+    }
+
+    /// Notes how a run ended. With no `event`, its approval stays spent. It does not wait.
+    pub(crate) fn end(self: &Arc<Self>, attempt_id: &str, event: Option<fn(String) -> Event>) {
+        let claim = lock(&self.memory).running.remove(attempt_id);
+        if let Some((claim, event)) = claim.zip(event) {
+            self.send_later(claim.ended(event));
+        }
+    }
+
+    pub(crate) fn has_unsent(&self) -> bool {
+        !lock(&self.memory).unsent.is_empty()
+    }
+
+    /// Returns once the store has every mark so far, or has had its time.
+    pub(crate) fn flush(&self) {
+        let deadline = Instant::now() + self.timeout;
+        let unsent = lock(&self.memory).unsent.clone();
+        for mark in unsent {
+            if let Err(error) = self.send(&mark, deadline) {
+                log::error!("the end of a run was not noted, so its approval may stay spent: {error}");
+            }
+            lock(&self.memory).unsent.retain(|other| other.id != mark.id);
+        }
+    }
+
+    fn send_later(self: &Arc<Self>, mark: Mark) {
+        lock(&self.memory).unsent.push(mark);
+        let enforcer = self.clone();
+        // Without a thread, the mark waits for the next use of its approval, or for a flush.
+        let _ = thread::Builder::new().name("ledger-claims".into()).spawn(move || enforcer.flush());
+    }
+
+    fn send_unsent_of(&self, approval: Hash, deadline: Instant) -> Result<()> {
+        let unsent: Vec<_> =
+            lock(&self.memory).unsent.iter().filter(|mark| mark.approval == approval).cloned().collect();
+        unsent.iter().try_for_each(|mark| self.send(mark, deadline).map(drop))
+    }
+
+    fn send(&self, mark: &Mark, deadline: Instant) -> Result<Vec<Mark>> {
+        loop {
+            let marks = self.store.append(mark, None, deadline)?;
+            if marks.iter().any(|known| known.id == mark.id) {
+                return Ok(marks);
+            }
+            check_time(deadline)?;
+        }
+    }
+
+    /// The approval that the entry cites, or else the one that was asked for its step.
+    fn approval_of(&self, subject: &Subject, deadline: Instant) -> Result<Option<Hash>> {
+        match (subject.cited, subject.step) {
+            (None, Some(step)) => Ok(subject.approval_among(&self.store.read(step, deadline)?)),
+            (cited, _) => Ok(cited),
+        }
+    }
+}
+
+fn check_time(deadline: Instant) -> Result<()> {
+    match Instant::now() < deadline {
+        true => Ok(()),
+        false => Err(Error::Storage("the claims took no new mark within the timeout".into())),
+    }
+}
