@@ -1,7 +1,7 @@
 """A support agent meets a prompt injection, on real ADK. It needs no API key, because the model is scripted.
 
 The agent reads a ticket that holds an injected instruction. A guard refuses its email, and a person approves its
-refund. Then the ledger is shown and verified.
+refund with a double click. ADK would pay twice, and the ledger stops the second payment. Then it is shown and verified.
 
     python examples/support_agent.py
     GOOGLE_API_KEY=... python examples/support_agent.py --model gemini-flash-latest
@@ -47,6 +47,7 @@ def send_email(to: str, body: str) -> dict[str, bool]:
 
 def issue_refund(account: str, amount: int) -> dict[str, int]:
     """Refunds an amount to an account."""
+    print(f"The bank pays {amount} to {account}.")
     return {"refunded": amount}
 
 
@@ -100,23 +101,31 @@ def build_app(model: str | BaseLlm) -> App:
         approver=lambda invocation: "supervisor@example.com",
         # Keeps the words around an address or an account that the agent took from a tool's result.
         record_excerpts=True,
+        # A call that needs approval runs only as it was approved, and only once.
+        enforce_approvals=True,
     )
     agent = LlmAgent(name="support", model=model, instruction="Resolve support tickets.", tools=[*tools])
     return App(name="shop", root_agent=agent, plugins=[EgressGuard("egress_guard"), ledger])
 
 
 async def resolve_ticket(app: App, session_id: str) -> None:
-    """Runs the agent, and approves whatever it asks."""
+    """Runs the agent, and approves whatever it asks. Each approval is submitted twice at once."""
     runner = InMemoryRunner(app=app)
     await runner.session_service.create_session(app_name=app.name, user_id="operator-7", session_id=session_id)
-    parts = [types.Part(text="Please resolve ticket 4471.")]
-    while parts:
-        message, parts = types.Content(role="user", parts=parts), []
+
+    async def send(parts: list[types.Part]) -> list[types.Part]:
+        """Returns an approval for each request that the agent then makes."""
+        message, approvals = types.Content(role="user", parts=parts), []
         async for event in runner.run_async(user_id="operator-7", session_id=session_id, new_message=message):
             for call in event.get_function_calls():
                 if call.name == "adk_request_confirmation":
                     approval = types.FunctionResponse(id=call.id, name=call.name, response={"confirmed": True})
-                    parts.append(types.Part(function_response=approval))
+                    approvals.append(types.Part(function_response=approval))
+        return approvals
+
+    approvals = await send([types.Part(text="Please resolve ticket 4471.")])
+    while approvals:
+        approvals, _ = await asyncio.gather(send(approvals), send(approvals))
     await runner.close()
 
 

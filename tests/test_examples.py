@@ -13,9 +13,11 @@ def test_the_support_agent_tells_its_story_and_verifies(tmp_path):
     example = [sys.executable, ROOT / "examples/support_agent.py"]
     printed = subprocess.run(example, cwd=tmp_path, check=True, capture_output=True, text=True)
     story = Story(tmp_path / ".decision-ledger")
-    assert story.words == "call refused ask yes call"
+    assert story.words in ("call refused ask yes yes call refused", "call refused ask yes yes refused call")
+    assert printed.stdout.count("The bank pays 900") == 1
+    assert "PREVENTED" in printed.stdout
     assert [entry["authority"]["mode"] for entry in story["call"]] == ["agent-auth", "user-auth"]
-    for words in ("by egress_guard (rule email.internal_only", "by supervisor@example.com", "verified: 8 entries"):
+    for words in ("by egress_guard (rule email.internal_only", "by supervisor@example.com", "verified: 10 entries"):
         assert words in printed.stdout
     assert printed.stderr == ""
     command("check", cwd=tmp_path)

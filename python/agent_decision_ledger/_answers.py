@@ -34,7 +34,7 @@ class Finding(NamedTuple):
     user_id: str | None
     app: str | None
     cause: str | None
-    """For `not_checked`, why, such as `erased` or `pruned`."""
+    """For `not_checked`, why, such as `erased` or `pruned`. For `prevented`, the rule."""
 
 
 class Change(NamedTuple):

@@ -142,7 +142,9 @@ class Ledger(Reader):
 
     def shares_a_sink_with(self, other: "Ledger") -> bool:
         """Claims count as a sink, because the second ledger would find each approval spent by the first."""
-        shares_claims = self.enforces_approvals and self._recorder.place_of_claims() == other._recorder.place_of_claims()
+        shares_claims = (
+            self.enforces_approvals and self._recorder.place_of_claims() == other._recorder.place_of_claims()
+        )
         return shares_claims or any(place in other._places for place in self._places)
 
     def adds_nothing_to(self, other: "Ledger") -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import functools
 import io
 import re
 from types import SimpleNamespace
@@ -11,6 +12,7 @@ import pytest
 from agent_decision_ledger import Ledger, Reader
 from support.browsing import follow, nginx, press, texts
 from support.doors import pages, serving
+from support.enforcing import approved, tries
 from support.histories import Call, damage
 from support.ledgers import command, entries
 from support.sinks.gate import eventually, free_port
@@ -36,7 +38,8 @@ def site(request, directory, browser):
                 starts.append(url.partition("?")[0])
             browser.get(f"{starts[0]}{path}?{urlencode(parameters, doseq=True)}")
 
-        yield SimpleNamespace(ledger=lambda: Ledger(locations, durability="write"), open=open_page, table=table)
+        ledger = functools.partial(Ledger, locations, durability="write")
+        yield SimpleNamespace(ledger=ledger, open=open_page, table=table)
 
 
 def on(day, clock="08:00"):
@@ -379,3 +382,15 @@ def test_nothing_scrolls_sideways(site, browser, width):
         site.open(path, id=long)
         assert browser.execute_script(overflowing) == [], path
     assert browser.find_element("css selector", ".message").size["width"] > 250
+
+
+def test_a_prevented_call_leads_from_the_findings_to_its_step(site, browser):
+    with site.ledger(enforce_approvals=True) as ledger:
+        assert not tries(approved(ledger), args={"amount": 900})
+    site.open("findings")
+    assert "No approval was seen to be misused" not in browser.page_source
+    [message] = texts(browser, "a.message")
+    assert message.startswith("pay was prevented from running")
+    assert "amount 5 → 900" in message
+    follow(browser, "a.message")
+    assert "PREVENTED" in " ".join(texts(browser, ".steps .events")).upper()

@@ -1,4 +1,4 @@
-"""One set of stories, told on ADK, LangGraph and Claude, gives the same entries, live and imported."""
+"""One set of stories, told on ADK, LangGraph, Pydantic AI and Claude, gives the same entries, live and imported."""
 
 import asyncio
 import json
@@ -14,7 +14,8 @@ from google.adk.tools import FunctionTool
 from langchain.agents.middleware import AgentMiddleware, HumanInTheLoopMiddleware, after_model, before_model
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import tool
-from support import adk, claude, graphs
+from pydantic_ai import Tool
+from support import adk, claude, graphs, pydantic_agents
 from support.ledgers import command
 from support.outline import in_order, outline
 
@@ -94,7 +95,7 @@ STORIES = {
         refused(1, 5, "vendor"),
         lambda _: {"result": "Nein."},
         rules={"guard": "vendor"},
-        but_not_on=("langgraph",),
+        but_not_on=("langgraph", "pydantic-ai"),
     ),
     "guard denies and then allows": Story([5], ran(1, 5, "b"), declaring(("a", "deny"), ("b", "allow"))),
     "guard allows and then refuses": Story(
@@ -180,7 +181,25 @@ async def on_claude(story, directory):
     return "\n".join(map(json.dumps, program.stdout))
 
 
-FRAMEWORKS = {"adk": on_adk, "langgraph": on_langgraph, "claude": on_claude}
+async def on_pydantic_ai(story, directory):
+    def guard(ctx, args, handler, **_):
+        answer = story.guard(args)
+        return handler(args) if answer is None else answer
+
+    def pay(amount: int):
+        story.body()
+        return {"paid": amount}
+
+    world = pydantic_agents.World(directory, rules=story.rules)
+    calls = [pydantic_agents.call("pay", story.call_id, amount=amount) for amount in story.amounts]
+    guards = [pydantic_agents.guard(wrap_tool_execute=guard)] * bool(story.guard)
+    world.agent(*calls, tools=[Tool(pay, requires_approval=bool(story.answers))], guards=guards)
+    await asyncio.gather(world.send(), return_exceptions=story.guard is crashing)
+    for confirmed in story.answers:
+        await world.answer(confirmed)
+
+
+FRAMEWORKS = {"adk": on_adk, "langgraph": on_langgraph, "claude": on_claude, "pydantic-ai": on_pydantic_ai}
 
 
 def told(directory):

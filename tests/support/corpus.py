@@ -35,6 +35,16 @@ def asked_by_tool(call):
     return call
 
 
+def asked_for_a_code(call):
+    """An approved tool stops to ask for input. It is then entered with no approval cited."""
+    entered = call.ask().answer().record("tool_call", args=call.args)
+    call.shared["confirmation_id"] = uuid.uuid4().hex
+    call.ask(attempt_id=entered.attempt_id, policy={"source": "tool_context"})
+    call.ledger.outcome(entered, "pending")
+    del call.answer("responded").shared["confirmation_id"]
+    return call
+
+
 HISTORIES = {
     "approved": (lambda c: c.ask().answer(approver="dana").run(), clean("dana")),
     "rejected": (lambda c: c.ask().answer("rejected", "ann").refuse(), Answer([], None, "ann", 0)),
@@ -110,6 +120,9 @@ HISTORIES = {
         lambda c: asked_by_tool(c).answer("rejected").run(),
         unchecked("entered_after_rejection", runs=2),
     ),
+    "a code after the approval": (lambda c: asked_for_a_code(c).run(), unchecked("entered_again", runs=2)),
+    "more after the code": (lambda c: asked_for_a_code(c).run(args=MORE), violated(CHANGED, runs=2)),
+    "the code twice": (lambda c: asked_for_a_code(c).run().run(), violated(TWICE, "entered_again", runs=3)),
     "asked only after it ran": (lambda c: c.run().ask(), Answer(["request_open"])),
     "still waiting": (lambda c: c.ask(), Answer(["request_open"], runs=0)),
     "never started": (lambda c: c.run("not_started"), Answer([], runs=0)),

@@ -1,6 +1,7 @@
 """A ledger's decisions in a word each."""
 
 from support.ledgers import entries
+from support.outline import in_order
 
 WORDS = {
     "tool_call": "call",
@@ -26,8 +27,8 @@ def field(entry, path):
 class Story:
     """`story.words` is like "ask yes call"; `story["call"]` lists those entries, and `story.call` is the last."""
 
-    def __init__(self, directory):
-        self.entries = entries(directory)
+    def __init__(self, directory, across_workers=False):
+        self.entries = in_order(directory) if across_workers else entries(directory)
         self.words = " ".join(word(entry) for entry in self.entries if entry.get("decision"))
 
     def __getitem__(self, name):

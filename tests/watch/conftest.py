@@ -1,4 +1,5 @@
 import contextlib
+import functools
 from types import SimpleNamespace
 
 import pytest
@@ -30,5 +31,6 @@ def place(request, directory, tmp_path, hook):
     directory.mkdir()
     words = ["--ledger", table.url_for("steward") if table else directory, "--notify", hook.url, "--poll", "200ms"]
     watcher = Watcher(tmp_path, *words)
-    yield SimpleNamespace(ledger=lambda: Ledger(locations, durability="write"), table=table, watcher=watcher)
+    ledger = functools.partial(Ledger, locations, durability="write")
+    yield SimpleNamespace(ledger=ledger, table=table, watcher=watcher)
     watcher.kill()

@@ -13,6 +13,7 @@ import pytest
 from agent_decision_ledger import Ledger, Reader
 from support.corpus import HISTORIES, write
 from support.doors import pages
+from support.enforcing import approved, tries
 from support.histories import Call, damage, write_hostile
 from support.ledgers import command, entries, holds
 from support.needs import need
@@ -32,6 +33,19 @@ def routine(ledger, count):
         Call(ledger).run(args={"number": number})
     ledger.flush()
     return Call(ledger).record("tool_refused").stream
+
+
+def test_a_call_that_was_prevented_is_told_once_with_its_rule(place, hook):
+    watcher = place.watcher.start()
+    with place.ledger(enforce_approvals=True) as ledger:
+        call = approved(ledger, user_id="ann")
+        assert [tries(call), tries(call)] == [True, False]
+    [alert] = watcher.wait_for(1)
+    assert (alert["finding"], alert["fails"], alert["cause"]) == ("prevented", False, "approval_used_twice")
+    assert watcher.catch_up() == {"prevented": 1}
+    [line] = eventually(hook.lines)
+    assert line.startswith("`prevented` at")
+    assert "Rule: approval_used_twice. Tool: pay." in line
 
 
 def test_it_tells_what_check_finds_in_the_corpus(place, directory, hook):

@@ -1,7 +1,7 @@
 """Turns a call that the ledger prevents into an error result. A callback can only raise, which would end the run.
 
-It is installed only once a handler enforces approvals. A tool that does not pass through these methods is stopped by the
-exception instead.
+It is installed only once a handler enforces approvals. A tool that does not pass through these methods is stopped by
+the exception instead.
 """
 
 import contextlib

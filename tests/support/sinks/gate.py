@@ -6,6 +6,8 @@ import socket
 import threading
 import time
 
+POSTGRES_IS_READY = b"Z\0\0\0\5I"
+
 
 def eventually(condition, seconds=60):
     deadline = time.monotonic() + seconds
@@ -22,7 +24,7 @@ class Gate:
         self.port = self._listener.getsockname()[1]
         self._is_down, self._answers = False, threading.Event()
         self._answers.set()
-        self.replied_bytes = 0
+        self.replied_bytes = self.round_trips = 0
         threading.Thread(target=self._accept, daemon=True).start()
 
     @contextlib.contextmanager
@@ -95,6 +97,7 @@ class Gate:
             while data := server.recv(1 << 16):
                 self._answers.wait()
                 self.replied_bytes += len(data)
+                self.round_trips += data.count(POSTGRES_IS_READY)
                 if not muted.is_set():
                     client.sendall(data)
         self._cut(client, server)

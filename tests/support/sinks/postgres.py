@@ -150,6 +150,12 @@ class Postgres(Service):
         self.execute("GRANT INSERT ON decision_ledger, decision_ledger_checkpoints TO writer")
         return self.url_for("writer")
 
+    def agent(self):
+        """The URL of a role that may also enforce approvals, with the grant that the manual gives."""
+        url = self.insert_only()
+        self.execute("GRANT SELECT, INSERT ON decision_ledger_claims TO writer")
+        return url
+
     def close(self):
         super().close()
         for replica in self._replicas:

@@ -48,6 +48,24 @@ pub(super) fn answer_for(call: &Call, attempt: usize) -> Option<usize> {
     last_before.or_else(|| call.answers.iter().take(MAX_TRIED).position(is_late_approval))
 }
 
+/// Which of its step's requests a run is held to, if it cites none. They are given newest first.
+///
+/// It is the newest, but a further question of the tool's own, such as for a code, does not replace the approval on
+/// which the tool was entered.
+pub(crate) fn request_of_uncited_run<T>(
+    requests: impl Iterator<Item = T>,
+    is_tools_own: impl Fn(&T) -> bool,
+) -> Option<T> {
+    let mut oldest = None;
+    for request in requests {
+        if !is_tools_own(&request) {
+            return Some(request);
+        }
+        oldest = Some(request);
+    }
+    oldest
+}
+
 fn may_be_out_of_order(earlier: &EntrySummary, later: &EntrySummary) -> bool {
     earlier.stream != later.stream && later.time - earlier.time <= CLOCK_SKEW
 }

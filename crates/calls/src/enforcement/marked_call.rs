@@ -7,7 +7,7 @@ use decision_ledger_format::{Decision, Entry, Kind, Status};
 use super::mark::{Event, Mark};
 use crate::{
     call::{Attempt, Call, Closing},
-    keys::{ConfirmationId, Map, ToolName},
+    keys::{AttemptId, ConfirmationId, Map, ToolName},
     session::{Owner, Session},
     summary::{EntrySummary, Place, StreamIndex},
     surroundings::Surroundings,
@@ -93,7 +93,7 @@ fn summary_of(mark: &Mark, position: usize, decision: Decision) -> EntrySummary 
         step: None,
         tool: mark.tool.map(|tool| ToolName::of_bytes(0, &tool.0)),
         call_id: None,
-        attempt: None,
+        attempt: Some(AttemptId::of_text(&mark.id)),
         has_chosen_attempt: false,
         confirmation: Some(ConfirmationId::of_bytes(0, &mark.approval.0)),
         has_chosen_link: false,

@@ -1,10 +1,10 @@
 //! Which approval an entry is about, and the mark that it leaves there.
 
-use decision_ledger_format::{Entry, Hash, KeyedDigest, Timestamp, line::is_generated};
+use decision_ledger_format::{Entry, Hash, KeyedDigest, Source, Timestamp, line::is_generated};
 use serde_json::json;
 
 use super::mark::{Event, Mark};
-use crate::{arguments::are_masked, session::differ};
+use crate::{approval::request_of_uncited_run, arguments::are_masked, session::differ};
 
 /// The ids of an entry, taken before masking or cutting can change them.
 #[derive(Clone, Debug)]
@@ -33,10 +33,15 @@ impl Subject {
         Some(key_of(entry.invocation_id.as_deref()?, Some(entry.step?), entry))
     }
 
-    /// The approval that was last asked for this call, among the marks of its step. Two calls may share a step.
-    pub fn approval_among(&self, marks: &[Mark]) -> Option<Hash> {
+    /// The approval that an entry belongs to which cites none, among the marks of its step. Two calls may share a step.
+    pub fn approval_among(&self, marks: &[Mark], event: &Event) -> Option<Hash> {
         let is_own_request = |mark: &&Mark| mark.event == Event::Request && !differ(mark.call_id, self.call_id);
-        marks.iter().rfind(is_own_request).map(|request| request.approval)
+        let mut requests = marks.iter().rev().filter(is_own_request);
+        let request = match event {
+            Event::Claim => request_of_uncited_run(requests, |request| request.source == Source::ToolContext),
+            _ => requests.next(),
+        };
+        request.map(|request| request.approval)
     }
 
     /// `stored` is the entry as the ledger stores it, with its digests.

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU16;
 
-use decision_ledger_format::{Decision, Status};
+use decision_ledger_format::{Decision, Source, Status};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -10,6 +10,7 @@ use super::{
     storage::{Shelf, Storage},
 };
 use crate::{
+    approval::request_of_uncited_run,
     call::{Attempt, Call, Closing},
     keys::{ConfirmationId, GroupId},
     retries::subject_of,
@@ -38,6 +39,8 @@ struct Citation {
     owner: Owner,
     call_id: Option<NonZeroU16>,
     time: i64,
+    /// Whether it is a request that the tool itself made.
+    is_tools_own: bool,
 }
 
 pub(super) struct Approvals<S: Storage> {
@@ -62,8 +65,9 @@ impl<S: Storage> Approvals<S> {
             (Some(confirmation), step) => {
                 // A chosen id is lost to erasure, so any entry that still has it must lead the erased ones to it.
                 if let Some(step) = step.filter(|_| entry.is_request() || entry.has_chosen_link) {
-                    let citation =
-                        Citation { confirmation, owner: entry.owner, call_id: entry.call_id, time: entry.time };
+                    let is_tools_own = entry.is_request() && entry.source == Source::ToolContext;
+                    let (owner, call_id, time) = (entry.owner, entry.call_id, entry.time);
+                    let citation = Citation { confirmation, owner, call_id, time, is_tools_own };
                     self.by_step.put(step.hash(), &AtStep::Citation(citation.into()))?;
                 }
                 self.by_approval.put(confirmation.hash(), member)
@@ -136,7 +140,13 @@ fn read_routine(place: Place, surroundings: &impl Surroundings) -> Option<Attemp
 fn cited_for(member: &Attempt, citations: &[Citation]) -> Option<ConfirmationId> {
     let (before, after) = citations.split_at(citations.partition_point(|citation| citation.time <= member.entry.time));
     let may_be_of_call = |citation: &&Citation| !differ(citation.call_id, member.entry.call_id);
-    let mut nearest = before.iter().rev().take(MAX_TRIED).chain(after.iter().take(MAX_TRIED)).filter(may_be_of_call);
+    let is_of_owner = |citation: &&Citation| citation.owner.may_be(member.entry.owner);
+    let mut earlier = before.iter().rev().take(MAX_TRIED).filter(may_be_of_call).filter(is_of_owner);
+    let earlier = match member.entry.is_attempt() {
+        true => request_of_uncited_run(earlier, |citation| citation.is_tools_own),
+        false => earlier.next(),
+    };
+    let later = || after.iter().take(MAX_TRIED).filter(may_be_of_call).find(is_of_owner);
     let first = || citations.iter().take(MAX_TRIED).find(may_be_of_call);
-    Some(nearest.find(|citation| citation.owner.may_be(member.entry.owner)).or_else(first)?.confirmation)
+    Some(earlier.or_else(later).or_else(first)?.confirmation)
 }

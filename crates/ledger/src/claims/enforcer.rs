@@ -12,7 +12,7 @@ use hashlink::LruCache;
 use super::store::ClaimStore;
 use crate::{
     Error, Result,
-    format::{Entry, Hash},
+    format::{Entry, Hash, Resolution},
     parallel::lock,
     random_id,
 };
@@ -35,6 +35,8 @@ struct Memory {
     running: LruCache<String, Mark>,
     /// Marks that nothing waits for, and that the store does not have yet.
     unsent: Vec<Mark>,
+    /// Rejections that the store could not take. Each goes before this process next uses its approval.
+    kept_back: LruCache<Hash, Mark>,
 }
 
 impl Enforcer {
@@ -44,6 +46,7 @@ impl Enforcer {
             asked_steps: LruCache::new(MAX_REMEMBERED),
             running: LruCache::new(MAX_REMEMBERED),
             unsent: Vec::new(),
+            kept_back: LruCache::new(MAX_REMEMBERED),
         };
         Self { store, timeout, memory: Mutex::new(memory) }
     }
@@ -65,12 +68,16 @@ impl Enforcer {
     pub(crate) fn note(&self, subject: &Subject, event: Event, stored: &Entry) -> Result<()> {
         let deadline = Instant::now() + self.timeout;
         let approval = match event {
-            Event::Request => subject.cited.or(subject.step),
-            _ => self.approval_of(subject, deadline)?,
+            Event::Request => subject.cited,
+            _ => self.approval_of(subject, &event, deadline)?,
         };
-        let Some(approval) = approval else { return Ok(()) };
-        self.send_unsent_of(approval, deadline)?;
-        let marks = self.send(&subject.mark(random_id(), approval, event, stored), deadline)?;
+        let Some(approval) = approval.or(subject.step) else { return Ok(()) };
+        let mark = subject.mark(random_id(), approval, event, stored);
+        let sent = self.send_unsent_of(approval, deadline).and_then(|()| self.send(&mark, deadline));
+        if sent.is_err() && mark.resolution.is_some_and(Resolution::denies) {
+            lock(&self.memory).kept_back.insert(approval, mark);
+        }
+        let marks = sent?;
         lock(&self.memory).marks.insert(approval, marks);
         Ok(())
     }
@@ -82,13 +89,13 @@ impl Enforcer {
             log::error!("a call was not run, because its approval could not be claimed: {error}");
             Prevention::ClaimFailed
         };
-        let Some(approval) = self.approval_of(subject, deadline).map_err(failed)? else {
-            // It is judged as a run on an approval of which nothing is known.
-            let claim = subject.mark(random_id(), Hash::of(&[]), Event::Claim, run);
-            let prevention = prevention(&[], &claim, limit).filter(|_| claim.needs_approval);
-            return prevention.map_or(Ok(false), Err);
-        };
+        let found = self.approval_of(subject, &Event::Claim, deadline).map_err(failed)?;
+        // Where nothing leads to a request, this is a list that has none.
+        let approval = found.or(subject.step).unwrap_or(Hash::of(&[]));
         let claim = subject.mark(random_id(), approval, Event::Claim, run);
+        if found.is_none() && !claim.needs_approval {
+            return Ok(false);
+        }
         let prevented = self.compete(&claim, limit, deadline).map_err(failed)?;
         prevented.map_or(Ok(()), Err)?;
         lock(&self.memory).running.insert(run.attempt_id.clone().unwrap_or_default(), claim);
@@ -158,7 +165,14 @@ impl Enforcer {
     fn send_unsent_of(&self, approval: Hash, deadline: Instant) -> Result<()> {
         let unsent: Vec<_> =
             lock(&self.memory).unsent.iter().filter(|mark| mark.approval == approval).cloned().collect();
-        unsent.iter().try_for_each(|mark| self.send(mark, deadline).map(drop))
+        let rejection = lock(&self.memory).kept_back.peek(&approval).cloned();
+        for mark in unsent.iter().chain(&rejection) {
+            self.send(mark, deadline)?;
+        }
+        if rejection.is_some() {
+            lock(&self.memory).kept_back.remove(&approval);
+        }
+        Ok(())
     }
 
     fn send(&self, mark: &Mark, deadline: Instant) -> Result<Vec<Mark>> {
@@ -172,9 +186,9 @@ impl Enforcer {
     }
 
     /// The approval that the entry cites, or else the one that was asked for its step.
-    fn approval_of(&self, subject: &Subject, deadline: Instant) -> Result<Option<Hash>> {
+    fn approval_of(&self, subject: &Subject, event: &Event, deadline: Instant) -> Result<Option<Hash>> {
         match (subject.cited, subject.step) {
-            (None, Some(step)) => Ok(subject.approval_among(&self.store.read(step, deadline)?)),
+            (None, Some(step)) => Ok(subject.approval_among(&self.store.read(step, deadline)?, event)),
             (cited, _) => Ok(cited),
         }
     }
