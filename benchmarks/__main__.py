@@ -12,7 +12,7 @@ from pathlib import Path
 from .measure import Ratio
 from .tables import Result, cells, row, tables
 
-PARTS = ["recording", "plugin", "adapters", "reading", "asking", "teamwork", "shipping", "operating"]
+PARTS = ["recording", "plugin", "adapters", "enforcing", "reading", "asking", "teamwork", "shipping", "operating"]
 
 
 def main() -> None:

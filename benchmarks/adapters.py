@@ -10,12 +10,14 @@ import claude_agent_sdk
 from agent_decision_ledger.bedrock import attach_ledger
 from agent_decision_ledger.claude import DecisionLedgerHooks
 from agent_decision_ledger.langgraph import DecisionLedgerHandler
+from agent_decision_ledger.pydantic_ai import DecisionLedgerCapability
 from langchain.agents import create_agent
+from pydantic_ai import Agent
 
 from .measure import Contender, Timing, added, seconds
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from support import bedrock, claude, graphs
+from support import bedrock, claude, graphs, pydantic_agents
 
 CALLS = 5
 
@@ -30,6 +32,16 @@ def on_langgraph(callbacks: list[Any]) -> Contender:
         replies = [graphs.reply(graphs.call("look", id=f"c{number}", order=number)) for number in range(CALLS)]
         agent = create_agent(graphs.model(*replies), tools=[look])
         return seconds(lambda: agent.invoke({"messages": "go"}, {"callbacks": callbacks})) / CALLS * 1e6
+
+    return invoke
+
+
+def on_pydantic_ai(capabilities: list[Any]) -> Contender:
+    def invoke() -> float:
+        world = pydantic_agents.World(None)
+        world.agent(*(pydantic_agents.call("look", order=number) for number in range(CALLS)))
+        agent = Agent(world.model(), tools=[look], capabilities=capabilities)
+        return seconds(lambda: asyncio.run(agent.run("go"))) / CALLS * 1e6
 
     return invoke
 
@@ -55,6 +67,7 @@ def run(scratch: Path) -> Iterator[Timing]:
         attach_ledger(client := service.client(), sink, durability="write")
         pairs = {
             "LangGraph": (on_langgraph([]), on_langgraph([DecisionLedgerHandler(sink, durability="write")])),
+            "Pydantic AI": (on_pydantic_ai([]), on_pydantic_ai([DecisionLedgerCapability(sink, durability="write")])),
             "Claude": (on_claude(None), on_claude(DecisionLedgerHooks(sink, durability="write"))),
             "Bedrock": (on_bedrock(service, service.client()), on_bedrock(service, client)),
         }

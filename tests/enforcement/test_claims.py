@@ -97,6 +97,7 @@ def test_a_missing_table_or_right_is_named_and_no_tool_runs(table, caplog):
             Call(ledger).ask()
         assert not tries(Call(ledger, confirmation_id="c1"))
         assert tries(Call(ledger))
+        assert "needs SELECT and INSERT" in ledger.health()["last_error"]
     assert prevented(table.url) == ["claim_failed"]
     assert "s3cr3t" not in caplog.text
 

@@ -55,10 +55,13 @@ class World:
                 else {index: DeltaToolCall(part.tool_name, part.args, tool_call_id=part.tool_call_id)}
             )
 
+    def model(self):
+        return FunctionModel(self._reply, stream_function=self._stream)
+
     async def send(self, prompt="go", history=None, **more):
         capability = DecisionLedgerCapability(self.directory, **self.options)
         agent = Agent(
-            FunctionModel(self._reply, stream_function=self._stream),
+            self.model(),
             name="support",
             capabilities=[*self.guards[:1], capability, *self.guards[1:]],
             **{"output_type": [str, DeferredToolRequests], **self.fields},

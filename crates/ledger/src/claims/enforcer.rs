@@ -37,6 +37,8 @@ struct Memory {
     unsent: Vec<Mark>,
     /// Rejections that the store could not take. Each goes before this process next uses its approval.
     kept_back: LruCache<Hash, Mark>,
+    /// Why the last use of the store failed, if it did.
+    last_error: Option<String>,
 }
 
 impl Enforcer {
@@ -46,6 +48,7 @@ impl Enforcer {
             asked_steps: LruCache::new(MAX_REMEMBERED),
             running: LruCache::new(MAX_REMEMBERED),
             unsent: Vec::new(),
+            last_error: None,
             kept_back: LruCache::new(MAX_REMEMBERED),
         };
         Self { store, timeout, memory: Mutex::new(memory) }
@@ -109,7 +112,7 @@ impl Enforcer {
         // What is remembered may let a run try for its claim. Only what the store says now may refuse one.
         let mut marks = match remembered.filter(|marks| prevention(marks, claim, limit).is_none()) {
             Some(marks) => marks,
-            None => self.store.read(claim.approval, deadline)?,
+            None => self.read(claim.approval, deadline)?,
         };
         while !marks.iter().any(|mark| mark.id == claim.id) {
             if let Some(prevention) = prevention(&marks, claim, limit) {
@@ -119,7 +122,7 @@ impl Enforcer {
             let last = marks.last().expect("a run is let through only on a request");
             // The claim may have been made although its reply was lost. Then this gives the approval back.
             let give_back = |_: &Error| lock(&self.memory).unsent.push(claim.ended(Event::Unused));
-            marks = self.store.append(claim, Some(&last.id), deadline).inspect_err(give_back)?;
+            marks = self.append(claim, Some(&last.id), deadline).inspect_err(give_back)?;
         }
         Ok(None)
     }
@@ -177,7 +180,7 @@ impl Enforcer {
 
     fn send(&self, mark: &Mark, deadline: Instant) -> Result<Vec<Mark>> {
         loop {
-            let marks = self.store.append(mark, None, deadline)?;
+            let marks = self.append(mark, None, deadline)?;
             if marks.iter().any(|known| known.id == mark.id) {
                 return Ok(marks);
             }
@@ -185,10 +188,27 @@ impl Enforcer {
         }
     }
 
+    pub(crate) fn last_error(&self) -> Option<String> {
+        lock(&self.memory).last_error.clone()
+    }
+
+    fn read(&self, key: Hash, deadline: Instant) -> Result<Vec<Mark>> {
+        self.noting_failure(self.store.read(key, deadline))
+    }
+
+    fn append(&self, mark: &Mark, after: Option<&str>, deadline: Instant) -> Result<Vec<Mark>> {
+        self.noting_failure(self.store.append(mark, after, deadline))
+    }
+
+    fn noting_failure(&self, result: Result<Vec<Mark>>) -> Result<Vec<Mark>> {
+        lock(&self.memory).last_error = result.as_ref().err().map(Error::to_string);
+        result
+    }
+
     /// The approval that the entry cites, or else the one that was asked for its step.
     fn approval_of(&self, subject: &Subject, event: &Event, deadline: Instant) -> Result<Option<Hash>> {
         match (subject.cited, subject.step) {
-            (None, Some(step)) => Ok(subject.approval_among(&self.store.read(step, deadline)?, event)),
+            (None, Some(step)) => Ok(subject.approval_among(&self.read(step, deadline)?, event)),
             (cited, _) => Ok(cited),
         }
     }

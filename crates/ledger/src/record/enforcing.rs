@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use decision_ledger_calls::enforcement::{Event, Subject};
+use decision_ledger_calls::enforcement::{Event, Prevention, Subject};
 
-use super::{Observed, Options};
+use super::{Observed, OnFailure, Options};
 use crate::{
     Result,
     claims::Enforcer,
-    format::{Decision, Entry, Kind, Source, Status},
+    format::{Decision, Entry, Kind, Resolution, Source, Status},
+    random_id,
 };
 
 /// A recorder's enforcement, in one process.
@@ -25,17 +26,24 @@ pub(super) struct Note {
 }
 
 impl Note {
-    /// No worker may run on an approval that the ledger does not have yet. Any other mark can only keep a tool from running.
-    pub(super) fn must_follow(stored: &Entry) -> bool {
-        stored.decision == Some(Decision::ConfirmationResolved) && !Self::is_rejection(stored)
-    }
-
-    pub(super) fn is_rejection(stored: &Entry) -> bool {
-        stored.resolution.is_some_and(|said| said.denies())
-    }
-
-    pub(super) fn leave(&self, stored: &Entry) -> Result<()> {
-        self.enforcer.note(&self.subject, self.event.clone(), stored)
+    /// Leaves the mark, and waits for its entry.
+    pub(super) fn leave(&self, stored: &Entry, on_failure: OnFailure, wait: impl Fn() -> Result<()>) -> Result<()> {
+        let is_rejection = stored.resolution.is_some_and(Resolution::denies);
+        let leave_mark = || {
+            let Err(error) = self.enforcer.note(&self.subject, self.event.clone(), stored) else { return Ok(()) };
+            log::error!("a request for approval or its answer did not reach the claims: {error}");
+            // A rejection that no other worker knows of would not be final.
+            if on_failure == OnFailure::Stop || is_rejection { Err(error) } else { Ok(()) }
+        };
+        if self.event == Event::Answer && !is_rejection {
+            // No worker may run on an approval that the ledger does not have yet.
+            wait()?;
+            return leave_mark();
+        }
+        // The entry is on its way to the sink meanwhile.
+        let left = leave_mark();
+        wait()?;
+        left
     }
 }
 
@@ -43,6 +51,28 @@ impl Enforcing<'_> {
     /// Whether it is a call that has to claim an approval before it starts, or may have to.
     pub(super) fn needs_claim(&self, entry: &Entry, observed: &Observed) -> bool {
         !observed.after_the_fact && !observed.is_admitted && self.may_need_approval(entry, observed)
+    }
+
+    /// `as_stored` masks the entry and takes its digests, as storing it will.
+    pub(super) fn claim(
+        &self,
+        entry: &mut Entry,
+        observed: &mut Observed,
+        as_stored: impl FnOnce(Entry, Observed) -> Result<Entry>,
+    ) -> Result<(), Prevention> {
+        if !self.needs_claim(entry, observed) {
+            return Ok(());
+        }
+        entry.attempt_id.get_or_insert_with(random_id);
+        // An entry that cannot be prepared spends nothing, and gets its error when it is appended.
+        if let Ok(stored) = as_stored(entry.clone(), observed.clone()) {
+            let time_to_live = *self.options.approval_ttl.get(entry.tool.as_deref());
+            if self.enforcer.claim(&Subject::of(entry), &stored, time_to_live)? {
+                entry.confirmation.get_or_insert_default().enforced = true;
+            }
+        }
+        observed.is_admitted = true;
+        Ok(())
     }
 
     /// A call that a model has just proposed, and about which nothing was asked, costs no look at the claims.

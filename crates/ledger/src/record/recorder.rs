@@ -7,12 +7,12 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
-use decision_ledger_calls::enforcement::{Event, Subject};
+use decision_ledger_calls::enforcement::Event;
 use serde_json::Value;
 
 use super::{
     Durability, Health, Kept, Observed, OnFailure, Options, ProposedCall, Receipt,
-    enforcing::{Enforcing, Note},
+    enforcing::Enforcing,
     entropy::Entropy,
     losses::Loss,
     prepare::{Prepared, Preparer},
@@ -28,7 +28,6 @@ use crate::{
     keys,
     mask::{Masker, Secret},
     parallel::lock,
-    random_id,
 };
 
 const MAX_REMEMBERED_SETUPS: usize = 4096;
@@ -132,20 +131,10 @@ impl Recorder {
     /// must be [appended](Self::append), or its approval [given back](Self::give_back).
     pub fn claim(&self, entry: &mut Entry, observed: &mut Observed) -> Result<(), Prevention> {
         let process = self.process();
-        let Some(enforcing) = self.enforcing(&process).filter(|it| it.needs_claim(entry, observed)) else {
-            return Ok(());
+        let as_stored = |mut entry: Entry, observed: Observed| {
+            self.preparer(&process).prepare(&mut entry, observed, self.key().ok()).map(|_| entry)
         };
-        entry.attempt_id.get_or_insert_with(random_id);
-        let mut stored = entry.clone();
-        // An entry that cannot be prepared spends nothing, and gets its error when it is appended.
-        if self.preparer(&process).prepare(&mut stored, observed.clone(), self.key().ok()).is_ok() {
-            let limit = *self.options.approval_ttl.get(entry.tool.as_deref());
-            if enforcing.enforcer.claim(&Subject::of(entry), &stored, limit)? {
-                entry.confirmation.get_or_insert_default().enforced = true;
-            }
-        }
-        observed.is_admitted = true;
-        Ok(())
+        self.enforcing(&process).map_or(Ok(()), |enforcing| enforcing.claim(entry, observed, as_stored))
     }
 
     /// Lets another run have the approval that this attempt claimed. Its tool must not start.
@@ -202,10 +191,9 @@ impl Recorder {
     /// All who wait at once share one sync and one request.
     pub fn settle(&self, receipt: &Receipt) -> Result<()> {
         let wait = || receipt.wait().or_else(|error| self.give_up(receipt, error));
-        match Note::must_follow(&receipt.entry) {
-            true => wait().and_then(|()| leave_note(receipt)),
-            // The entry is on its way meanwhile, so this adds no wait of its own.
-            false => leave_note(receipt).and(wait()),
+        match &receipt.note {
+            Some(note) => note.leave(&receipt.entry, receipt.on_failure, wait),
+            None => wait(),
         }
     }
 
@@ -412,6 +400,9 @@ impl Recorder {
             health.stream = Some(stream.name.clone());
         }
         writer.delivery.iter().for_each(|delivery| delivery.report(&mut health));
+        // It does not fail `ok`: a worker that got no more requests would never find the claims reachable again.
+        let of_claims = process.enforcer.get().and_then(|enforcer| enforcer.last_error());
+        health.last_error = of_claims.or(health.last_error);
         health
     }
 
@@ -478,14 +469,6 @@ impl Recorder {
         (writer.stream, writer.delivery) = (Some(stream.clone()), stream.delivery.clone());
         Ok(stream)
     }
-}
-
-/// A rejection that no other worker can know of would not be final, so that failure is always an error.
-fn leave_note(receipt: &Receipt) -> Result<()> {
-    let Some(Err(error)) = receipt.note.as_ref().map(|note| note.leave(&receipt.entry)) else { return Ok(()) };
-    log::error!("a request for approval or its answer was not noted, so no call can run on it: {error}");
-    let stops = receipt.on_failure == OnFailure::Stop || Note::is_rejection(&receipt.entry);
-    if stops { Err(error) } else { Ok(()) }
 }
 
 fn flush_moved(process: &Process) -> Result<()> {
