@@ -1,15 +1,18 @@
-"""Installs each argument into a new environment outside the checkout, and runs the README's quickstart there.
+"""Installs each argument into a new environment outside the checkout, and runs the quickstart and the tutorial there.
 
 python tests/installation.py dist/*.whl dist/*.tar.gz git+file://$PWD
 """
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
 import venv
 from pathlib import Path
+
+from support.tutorial import follow_tutorial
 
 QUICKSTART = (Path(__file__).parents[1] / "README.md").read_text().split("## Quickstart")[1].split("\n## ")[0]
 WITHOUT_A_FRAMEWORK = """
@@ -45,7 +48,9 @@ def try_out(source):
             printed += run("python" if language == "python" else "sh", "-ec" if language == "sh" else "-c", code)
         assert "REFUSED" in printed, printed
         assert "verified: " in printed, printed
-    print(f"the quickstart runs on {source}")
+        shutil.rmtree(f"{folder}/.decision-ledger")
+        follow_tutorial(run, folder)
+    print(f"the quickstart and the tutorial run on {source}")
 
 
 if __name__ == "__main__":

@@ -23,8 +23,11 @@ def blocks(page, language):
 
 
 # The tests of the commands run `investigating.md` on the incident that it describes.
+# The tutorial has a test of its own.
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if blocks(p, "python") and p.stem != "investigating"], ids=lambda p: p.stem
+    "page",
+    [p for p in PAGES if blocks(p, "python") and p.stem not in ("investigating", "tutorial")],
+    ids=lambda p: p.stem,
 )
 async def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
