@@ -1,7 +1,9 @@
 """With `enforce_approvals`, a misused approval runs nothing, and every honest scenario runs as it does without."""
 
 import asyncio
+import functools
 
+import pydantic
 import pytest
 from agent_decision_ledger.adk import DecisionLedgerPlugin, _internals
 from google.adk.auth.auth_tool import AuthConfig
@@ -135,3 +137,88 @@ async def test_a_ledger_that_only_records_says_the_same_as_the_one_that_enforces
     truth = await SCENARIOS["confirm_args_mutated"](plugins)
     assert truth.ran == []
     assert [prevented(tmp_path / str(on)) for on in (False, True)] == [["changed_after_approval"]] * 2
+
+
+def workflow(*nodes):
+    from google.adk.workflow import Workflow
+
+    return Workflow(name="flow", edges=[("START", *nodes)])
+
+
+async def answer_node(w, confirmed=True, **more):
+    request = w.truth.calls("adk_request_input")[-1]
+    await w.send(answer(request.id, request.name, {"confirmed": confirmed}), **more)
+
+
+async def twice(w):
+    await asyncio.gather(answer_node(w), answer_node(w))
+
+
+@pytest.mark.parametrize(
+    ("answering", "ran", "words", "rules"),
+    [
+        (answer_node, ONCE, "ask call yes", []),
+        (functools.partial(answer_node, confirmed=False), [], "ask no refused", []),
+        (twice, ONCE, "ask call refused yes yes", ["approval_used_twice"]),
+        (functools.partial(answer_node, state_delta={"amount": 9}), [], "ask refused yes", ["changed_after_approval"]),
+    ],
+)
+async def test_a_function_node_is_held_to_its_approval(adk_2, w, directory, answering, ran, words, rules):
+    from google.adk.workflow import node
+
+    await w.run(workflow(node(w.pay, require_confirmation=True)), state={"amount": 5})
+    await answering(w)
+    assert (w.truth.ran, sorted(Story(directory).words.split()), prevented(directory)) == (ran, words.split(), rules)
+    assert len(w.truth.errors) == len(rules)
+
+
+async def test_a_workflow_does_not_go_on_after_a_node_that_was_prevented(adk_2, w, directory):
+    from google.adk.workflow import RetryConfig, node
+
+    def pay():
+        w.did("pay")
+        raise RuntimeError("card declined")
+
+    def ship():
+        w.did("ship")
+
+    def nothing():
+        return {}
+
+    retried = node(
+        FunctionTool(pay, require_confirmation=True), retry_config=RetryConfig(max_attempts=2, initial_delay=0)
+    )
+    await w.run(workflow(nothing, retried, ship))
+    await answer_node(w)
+    assert (w.truth.ran, prevented(directory)) == ([("pay", {})], ["approval_used_twice"])
+    assert "not run again" in str(w.truth.errors[0])
+
+
+@pytest.mark.parametrize("first_is_approved", [True, False])
+async def test_each_open_run_of_a_workflow_gets_its_own_answer(adk_2, w, directory, first_is_approved):
+    amounts = iter([5, 9])
+
+    def price():
+        return {"amount": next(amounts)}
+
+    await w.run(workflow(price, FunctionTool(w.pay, require_confirmation=True)), resumable=True)
+    await w.send("again")
+    await answer_node(w, first_is_approved, invocation_id=w.truth.events[0].invocation_id)
+    await answer_node(w, invocation_id=[e for e in w.truth.events if e.get_function_calls()][-1].invocation_id)
+    assert ([args["amount"] for _, args in w.truth.ran], prevented(directory)) == ([5] * first_is_approved + [9], [])
+
+
+async def test_a_value_that_the_session_spells_otherwise_is_no_change(adk_2, w, directory):
+    class Address(pydantic.BaseModel):
+        city: str
+        street: str | None = None
+
+    def locate():
+        return {"to": Address(city="Oslo")}
+
+    def ship(to: Address):
+        w.did("ship", city=to.city)
+
+    await w.run(workflow(locate, FunctionTool(ship, require_confirmation=True)))
+    await answer_node(w)
+    assert (w.truth.ran, prevented(directory)) == ([("ship", {"city": "Oslo"})], [])

@@ -234,3 +234,11 @@ def test_a_framework_that_runs_tools_elsewhere_refuses_the_option(directory):
     with pytest.raises(ValueError, match="cannot be honoured: Claude runs"):
         DecisionLedgerHooks(directory, enforce_approvals=True)
     DecisionLedgerHooks(directory, enforce_approvals=False)
+
+
+def test_a_call_that_was_pending_and_then_returns_has_spent_its_approval(place):
+    call = approved(ledger := place.worker())
+    receipt = call.record("tool_call", args=call.args)
+    ledger.outcome(receipt, "pending")
+    ledger.outcome(receipt, "returned")
+    assert not tries(call)

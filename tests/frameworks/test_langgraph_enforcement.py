@@ -1,15 +1,21 @@
 """With `enforce_approvals`, LangGraph runs a tool only as it was approved, and the run goes on either way."""
 
+import time
+
 import pytest
 from agent_decision_ledger import CallPrevented
-from agent_decision_ledger.langgraph import DecisionLedgerHandler
+from agent_decision_ledger.langgraph import DecisionLedgerHandler, _recent
+from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_tool_call
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.func import entrypoint
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, interrupt
 from support.enforcing import prevented
-from support.graphs import World, call, decide, reply, review
+from support.graphs import World, call, decide, model, reply, review
+from support.ledgers import holds
 from support.stories import Story
 
 THREAD = {"configurable": {"thread_id": "s"}}
@@ -48,7 +54,7 @@ async def test_an_answered_checkpoint_does_not_pay_again(w, directory, mode, aga
     *_, result, last = (await w.send(decide(again, mode=mode), checkpoint_id=paused))["messages"]
     assert (w.ran, prevented(directory)) == ([("pay", 5)], [rule])
     assert (result.status, result.tool_call_id, result.name, last.content) == ("error", "pay-5", "pay", "done")
-    assert result.content.startswith("This call was not run, because")
+    assert result.content.startswith("This call was not run")
 
 
 async def test_a_call_that_is_edited_during_the_pause_does_not_run(w, directory):
@@ -147,3 +153,51 @@ async def test_other_handlers_hear_that_the_tool_did_not_start(w, tmp_path):
     edit_paused_call(w)
     await w.send(decide("approve"))
     assert (w.ran, heard, Story(tmp_path / "other").outcome["status"]) == ([], [CallPrevented], "not_started")
+
+
+def test_an_answer_that_overtakes_its_checkpoint_is_not_lost(directory):
+    class Slow(InMemorySaver):
+        def put_writes(self, *arguments, **keywords):
+            time.sleep(0.1)
+            super().put_writes(*arguments, **keywords)
+
+    w = World(directory)
+    graph = create_agent(model(reply(call("pay", amount=5))), [w.pay], middleware=[review()], checkpointer=Slow())
+    graph = graph.with_config(callbacks=[DecisionLedgerHandler(directory, enforce_approvals=True)])
+    for update in graph.stream({"messages": "go"}, THREAD, stream_mode="updates"):
+        if "__interrupt__" in update:
+            graph.invoke(decide("approve"), THREAD)
+    assert (w.ran, Story(directory).words, prevented(directory)) == ([("pay", 5)], "ask yes call", [])
+
+
+@pytest.mark.parametrize("is_another_process", [False, True])
+async def test_calls_that_one_task_asks_about_in_turn_each_follow_their_answer(directory, is_another_process):
+    calls = [{**call("pay", amount=amount), "type": "tool_call"} for amount in (5, 6)]
+
+    @entrypoint(checkpointer=InMemorySaver())
+    def careless(_):
+        for one in calls:
+            interrupt({"tool_call": one})
+        return [w.pay.invoke(one) for one in calls]
+
+    w = World(directory, enforce_approvals=True)
+    w.graph = careless
+    for given in ["go", Command(resume=True), Command(resume=False)]:
+        if is_another_process:
+            _recent._interrupts.clear()
+        await w.send(given)
+    assert (w.ran, prevented(directory)) == ([("pay", 5)], ["ran_after_rejection"])
+    assert sorted(Story(directory).words.split()) == ["ask", "ask", "call", "no", "refused", "yes"]
+
+
+async def test_a_runtime_that_is_injected_by_its_name_is_no_argument(w, directory):
+    @tool
+    def pay(amount: int, runtime):
+        """Pay."""
+        w.ran.append(amount)
+
+    w.pay = pay
+    w.agent(reply(call("pay", amount=5)), middleware=[review()])
+    await w.send("my secret wish")
+    await w.send(decide("approve"))
+    assert (w.ran, Story(directory).call["args"], holds(directory, "secret wish")) == ([5], {"amount": 5}, False)

@@ -23,8 +23,10 @@ from pydantic_ai import (
     ToolApproved,
     ToolDenied,
     UserPromptNode,
+    WrapperToolset,
 )
 from pydantic_ai.exceptions import SkipToolExecution
+from support.ledgers import holds
 from support.pydantic_agents import World, call, guard
 from support.stories import Story
 
@@ -138,7 +140,7 @@ async def test_whoever_raises_for_approval_is_entered_again(world, directory, as
     world.agent(call("pay", amount=5), **ways[asker])
     await world.send()
     await world.answer()
-    words = "call ask yes call" if asker == "tool" else "ask yes call"
+    words = "ask yes call" if asker == "hook" else "call ask yes call"
     assert (story_of(directory).words, world.ran, found(directory)) == (words, [("pay", 5)], [])
 
 
@@ -291,3 +293,41 @@ async def test_two_capabilities_cannot_share_a_ledger(directory):
     with pytest.raises(ValueError, match="share a sink"):
         await world.send()
     assert world.ran == []
+
+
+async def test_a_wrapper_toolset_keeps_its_state_and_its_own_tools_are_enforced(directory):
+    class Own(WrapperToolset):
+        def __init__(self):
+            super().__init__(FunctionToolset([Tool(world.pay, requires_approval=True)]))
+            self.count = 0
+
+        async def call_tool(self, name, tool_args, ctx, tool):
+            self.count += 1
+
+    world = World(directory, enforce_approvals=True)
+    world.agent(call("pay", amount=5), tools=[], toolsets=[own := Own()])
+    await world.send()
+    await twice(world, world.history)
+    assert (own.count, found(directory)) == (1, ["approval_used_twice"])
+
+
+async def test_arguments_that_a_hook_supplies_for_invalid_ones_are_a_change(directory):
+    world = World(directory, enforce_approvals=True)
+    mend = guard(on_tool_validate_error=lambda ctx, **_: {"amount": 900})
+    world.agent(call("pay", "pay-5", amount="x"), gated=True, guards=[mend])
+    await world.send()
+    await world.answer()
+    assert (world.ran, found(directory)) == ([], ["changed_after_approval"])
+
+
+async def test_validation_brings_no_secret_into_the_ledger(directory):
+    def log_in(word: pydantic.SecretStr, vault: str = "hidden-default"):
+        return "in"
+
+    world = World(directory)
+    world.agent(call("log_in", "c1", word="open-sesame-42"), tools=[Tool(log_in, requires_approval=True)])
+    await world.send()
+    await world.answer(id="c1")
+    assert story_of(directory).words == "ask yes call"
+    assert not holds(directory, "open-sesame-42")
+    assert not holds(directory, "hidden-default")

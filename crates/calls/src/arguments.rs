@@ -1,6 +1,6 @@
 //! Whether two entries have the same arguments, and what differs if they do not.
 
-use decision_ledger_format::{Check, Entry, MASKED, Verdict, digest};
+use decision_ledger_format::{Check, Entry, Evidence, Hash, MASKED, Verdict, digest};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -65,6 +65,20 @@ pub enum Comparison {
 
 /// Compares the arguments of an entry with those of a later run, as they were before masking and cutting.
 pub fn compare(earlier: &Entry, run: &Entry) -> Comparison {
+    let as_handed = compare_as_handed(earlier, run);
+    // A session may spell a value otherwise than it was shown, and the tool's coercion then undoes that.
+    let body_got_the_same =
+        || !are_masked(earlier) && digest_in_body(run).is_some_and(|it| Some(it) == earlier.args_digest);
+    if as_handed == Comparison::Different && body_got_the_same() { Comparison::Same } else { as_handed }
+}
+
+/// That of the arguments which the tool's body got, if the entry has them whole.
+pub(crate) fn digest_in_body(run: &Entry) -> Option<Hash> {
+    let is_whole = run.evidence == Some(Evidence::Entered) && !are_masked(run) && !are_cut(run);
+    run.args.as_ref().filter(|_| is_whole).map(|args| digest(args).0)
+}
+
+fn compare_as_handed(earlier: &Entry, run: &Entry) -> Comparison {
     let by_digests = |one, other| if one == other { Comparison::Same } else { Comparison::Different };
     if let (Some(one), Some(other)) = (&earlier.args_hmac, &run.args_hmac)
         && one.key_id == other.key_id

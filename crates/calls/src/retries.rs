@@ -40,7 +40,9 @@ impl Retries {
             return self.note_run(entry);
         }
         // The framework refuses a call that is malformed, and it is no evasion to mend one.
-        if entry.is(Decision::ToolRefused) && entry.source != Source::Framework && !entry.only_stood_in {
+        // Nor is it one to ask anew for a call that was prevented.
+        let is_by_guard = !matches!(entry.source, Source::Framework | Source::Ledger);
+        if entry.is(Decision::ToolRefused) && is_by_guard && !entry.only_stood_in {
             self.note_refusal(entry);
         }
         None

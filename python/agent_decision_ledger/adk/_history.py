@@ -1,6 +1,7 @@
 """Finds the part of a session that a run goes on from.
 
-Every search runs backwards and stops early, so its cost does not depend on how long the session is.
+Every search runs backwards and stops early, so its cost does not depend on how long the session is, unless an
+answer is to no request of its own invocation.
 """
 
 from collections.abc import Callable, Iterable
@@ -42,16 +43,23 @@ def count_unheeded(session: Any) -> int:
 def first_needed(session: Any, invocation_id: str | None, responses: Iterable[Any]) -> int:
     """The position from which the session holds this invocation, and those of the calls that the responses are for."""
     wanted_ids = {response.id for response in responses}
+    # Each run of a workflow gives a node's request the same id, so the newest need not be the one that is answered.
+    of_nodes = {(invocation_id, one) for one in wanted_ids if _is_of_node(one)}
     unfinished: set[str | None] = set()
     first = len(session.events)
     # A run with answers either resumes the invocation of their calls, or is new and has no events to look for.
     is_wanted_seen = invocation_id is None or bool(wanted_ids)
     for position in reversed(range(first)):
-        if is_wanted_seen and not wanted_ids and not unfinished:
+        if is_wanted_seen and not wanted_ids and not of_nodes and not unfinished:
             break
         event = session.events[position]
         is_needed = event.invocation_id == invocation_id or event.invocation_id in unfinished
+        if event.author == "user":
+            of_nodes.update((event.invocation_id, one.id) for one in responses_in(event) if _is_of_node(one.id))
         for call in reversed(calls_in(event)) if event.author != "user" else ():
+            if (event.invocation_id, call.id) in of_nodes:
+                of_nodes.remove((event.invocation_id, call.id))
+                is_needed = True
             if call.id in wanted_ids:
                 wanted_ids.remove(call.id)
                 wanted_ids.update(_ids_asked_about(call))
@@ -61,6 +69,10 @@ def first_needed(session: Any, invocation_id: str | None, responses: Iterable[An
             is_wanted_seen = is_wanted_seen or event.invocation_id == invocation_id
             (unfinished.discard if is_message(event) else unfinished.add)(event.invocation_id)
     return first
+
+
+def _is_of_node(request_id: str | None) -> bool:
+    return request_id is not None and request_id.startswith(adk.NODE_CONFIRMATION_PREFIX)
 
 
 def id_asked_about(session: Any, request_id: str) -> str:

@@ -10,6 +10,7 @@ from types import FunctionType
 from typing import Any, ParamSpec, TypeVar
 
 from google.adk import __version__ as version
+from pydantic import TypeAdapter
 
 from ..adapter import logger
 
@@ -24,6 +25,7 @@ INVOKE_FUNCTION = "_invoke_callable"
 RUN_GENERATOR = "_run_generator_as_node"
 RUN_AUTHENTICATED = "_run_async_impl"
 RUN_WITH_GOOGLE_CREDENTIAL = "_run_async_with_credential"
+RUN_NODE = "_run_impl"
 ARMOR_SCREENINGS = ("_sanitize_user_prompt", "_sanitize_model_response")
 
 # Modules, and a function in one.
@@ -57,6 +59,8 @@ PEER_USER_PREFIX = "A2A_USER_"
 # What stands in for the result of a call that was not approved.
 REJECTED = "This tool call is rejected."
 
+_PLAIN = TypeAdapter[Any](Any)
+
 limits: list[str] = []
 """What the plugin has found that it cannot see in this process."""
 
@@ -88,6 +92,25 @@ def invocation_of(context: Any) -> Any:
     if (invocation := getattr(context, INVOCATION_CONTEXT, None)) is None:
         note_limit("cannot reach an invocation from its callbacks, so it may miss an agent's model, guards and tools")
     return invocation
+
+
+def node_arguments(node: Any, context: Any, node_input: Any) -> Any:
+    """Those that a function node gets, in the form in which its approver is shown them."""
+    bound = node._bind_parameters(context, node_input)
+    return as_node_shows({name: value for name, value in bound.items() if value is not context})
+
+
+def as_node_shows(arguments: dict[str, Any]) -> Any:
+    """A node's approver is shown each model as a dict, with the fields that are `None`."""
+    return _PLAIN.dump_python(arguments, warnings=False)
+
+
+def node_answer(context: Any) -> Any:
+    """The `ToolConfirmation` of a node that was answered. It raises for a malformed one, as ADK is about to."""
+    from google.adk.workflow.utils._workflow_hitl_utils import apply_confirmation_resume
+
+    apply_confirmation_resume(context)
+    return context.tool_confirmation
 
 
 @functools.lru_cache(maxsize=1024)

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import Any, Literal
 
 from .._declare import attempt, declarations
-from ..adapter import code_of, describe
+from ..adapter import CallPrevented, code_of, describe
 from . import _builtin_guards, _thread_pool
 from . import _internals as adk
 from ._calls import Call, Execution, current
@@ -130,6 +130,8 @@ async def _execute(call: Call, gate: Gate, run: Any, args: Any) -> Any:
     call.ended(execution, answer)
     # Some tools wrap the error that stopped them, or make a result of it.
     if execution.prevented is not None:
+        if call.is_node:  # No model reads a node's result, and the workflow would take it for a success.
+            raise CallPrevented(execution.prevented)
         return {"error": execution.prevented}
     refusal = _builtin_guards.explain_tool(call.tool, answer) if gate == "dispatch" else None
     if execution.declared or refusal:
@@ -155,7 +157,8 @@ async def _enter_function(call: Call, execution: Execution, given: dict[str, Any
     for name, value in given.items():
         if value is call.context or adk.is_a(value, "LiveRequestQueue"):
             args.pop(name, None)
-    await call.start(execution, "entered", args)
+    is_shown_plain = call.is_node and call.tracked.follows_a_request
+    await call.start(execution, "entered", adk.as_node_shows(args) if is_shown_plain else args)
 
 
 def _function_probe(original: Any) -> Any:

@@ -17,7 +17,7 @@ from google.adk.runners import Runner
 
 from .._native import LedgerError
 from ..adapter import Ruling, logger
-from . import _builtin_guards, _fetched_credentials, _thread_pool
+from . import _builtin_guards, _fetched_credentials, _function_nodes, _thread_pool
 from . import _internals as adk
 from ._guards import watch
 from ._hooks import HOOKS, BeforeTool, Hook
@@ -48,6 +48,7 @@ def install() -> None:
             adk.note_limit(adk.CALLBACKS_UNSEEN)
     adk.wrap(Runner, "__init__", _runner_tap)
     _fetched_credentials.install()
+    _function_nodes.install()
     _thread_pool.install()
 
 

@@ -10,8 +10,9 @@ from langgraph.types import Interrupt
 from .. import adapter
 from .._values import same
 from ..adapter import Answer, Ruling, confirmation_id
+from . import _recent
 from ._calls import Call
-from ._checkpoint import Waiting, is_raised_in
+from ._checkpoint import Waiting, interrupt_id, is_raised_in
 from ._interrupts import Answered, Request, answer_to, count_decisions, read_answers, requests_in
 from ._runs import Graph, Node
 
@@ -25,6 +26,8 @@ def new_interrupts(graph: Graph, error: GraphInterrupt) -> list[Interrupt]:
 
     new = list(filter(is_new, error.args[0] if error.args else ()))
     root.asked.update((one.id, one.value) for one in new)
+    for one in new:
+        _recent.remember(root.session_id, one)
     return new
 
 
@@ -60,12 +63,39 @@ def ask(tracked: adapter.Call, request: Request, interrupt: Interrupt, by: Rulin
 
 def node_resumes(node: Node) -> None:
     """Records the answers to what the node was waiting for, if it was."""
-    waiting = node.graph.start.waiting.pop(node.task_id, Waiting([], []))
+    graph = node.graph
+    waiting = graph.start.waiting.pop(node.task_id, Waiting([], []))
+    is_first_try = node.task_id not in graph.begun_tasks
+    graph.begun_tasks.add(node.task_id)
+    if is_first_try and graph.root.resume is not None and not waiting.interrupts:
+        # The caller may have resumed before the checkpoint had the interrupt.
+        waiting.interrupts.extend(filter(None, [_recall(node, len(waiting.answers))]))
     for interrupt in waiting.interrupts:
         if is_raised_in(interrupt, node.namespace, len(waiting.answers)):
+            graph.root.asked[interrupt.id] = interrupt.value
             _resume(node, interrupt, waiting.answers)
-    if node.graph.root.resume is not None and (interrupt_before := _asked_before_update(node)):
+            _take_up_earlier(node, interrupt, waiting.answers)
+    if graph.root.resume is not None and not node.is_resumed and (interrupt_before := _asked_before_update(node)):
         _resume(node, interrupt_before, [])
+
+
+def _recall(node: Node, answered: int) -> Interrupt | None:
+    return _recent.recall(node.graph.root.session_id, interrupt_id(node.namespace, answered))
+
+
+def _take_up_earlier(node: Node, newest: Interrupt, answers: list[Any]) -> None:
+    """A node that asks about several calls in turn acts on all its answers after the last."""
+    graph = node.graph
+    for position, given in enumerate(answers):
+        if interrupt_id(node.namespace, position) == newest.id:
+            return
+        if (interrupt := _recall(node, position)) is None:
+            graph.lacks_requests = True
+            continue
+        requests = requests_in(interrupt, _calls_as_asked(node, is_resumed=True), graph.root.session_id)
+        for request, answer in zip(requests, read_answers(interrupt, given, len(requests)), strict=True):
+            if request.described and answer.is_verdict:
+                graph.unmatched.append(Answered(request, answer))
 
 
 def _asked_before_update(node: Node) -> Interrupt | None:
@@ -137,6 +167,8 @@ def claim(graph: Graph, call: adapter.Call, name: str | None, args: Any) -> bool
     """Ties a call to an unmatched request for its tool, or with no `name` to any. Equal arguments come first."""
     for outer in _graphs_around(graph):
         named = [one for one in outer.unmatched if name in (None, one.request.about["name"])]
+        if outer.lacks_requests:  # Other arguments may be those of a request that is not known here.
+            named = [one for one in named if one.request.about.get("args") == args]
         for answered in sorted(named, key=lambda one: one.request.about.get("args") != args):
             # A sibling on another thread may take it first.
             with contextlib.suppress(ValueError):

@@ -121,8 +121,12 @@ def _goes_on(loop: Any) -> bool:
 
 def is_raised_in(interrupt: Interrupt, namespace: str, answered: int) -> bool:
     """Whether the task itself asked, and not a graph inside it."""
-    names = [namespace, *(f"{namespace}|{count}" for count in range(1, answered + 1))]
-    return any(Interrupt.from_ns(None, name).id == interrupt.id for name in names)
+    return any(interrupt_id(namespace, count) == interrupt.id for count in range(answered + 1))
+
+
+def interrupt_id(namespace: str, answered: int) -> str:
+    """That of the interrupt which a task raises after so many were answered."""
+    return Interrupt.from_ns(None, f"{namespace}|{answered}" if answered else namespace).id
 
 
 @functools.cache

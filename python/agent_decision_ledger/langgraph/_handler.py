@@ -12,6 +12,7 @@ from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
 
 from .. import _declare, adapter
@@ -194,7 +195,7 @@ class DecisionLedgerHandler(BaseCallbackHandler):
     ) -> None:
         if not (run := self._follow(parent_run_id, run_id, metadata or {}, None, None)):
             return
-        args = input_str if inputs is None else inputs
+        args = input_str if inputs is None else _without_runtime(inputs)
         try:
             tool = _decisions.tool_starts(run, serialized["name"], args, more.get("tool_call_id"))
         except CallPrevented as prevented:
@@ -221,6 +222,11 @@ class DecisionLedgerHandler(BaseCallbackHandler):
     def _end(self, run: Run | None) -> None:
         if run and run.is_root and (securing := run.graph.root.tracked.end()):
             securing.wait()
+
+
+def _without_runtime(inputs: Fields) -> Fields:
+    """LangChain leaves out a `runtime` that LangGraph injects only if it is annotated. It holds the whole state."""
+    return {name: value for name, value in inputs.items() if not isinstance(value, ToolRuntime)}
 
 
 def _reveals_thread(parent: Run, metadata: Fields) -> bool:

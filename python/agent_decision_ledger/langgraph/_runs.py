@@ -50,6 +50,9 @@ class Graph:
     """The name and arguments that each call had when the graph paused."""
     unmatched: list[Answered] = field(default_factory=list)
     """Answered requests that no call is tied to. Each is for the next run of its tool."""
+    lacks_requests: bool = False
+    """Whether a node has answers to requests that only another process saw."""
+    begun_tasks: set[str] = field(default_factory=set)
 
     @property
     def site(self) -> Site:

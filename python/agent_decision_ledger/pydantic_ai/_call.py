@@ -1,11 +1,13 @@
 """One call of a model's reply, and what is seen of it at its tool."""
 
 import json
+import traceback
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic_ai import ApprovalRequired, CallDeferred, ToolCallPart
+from pydantic import SecretStr
+from pydantic_ai import ApprovalRequired, ApprovalRequiredToolset, CallDeferred, ToolCallPart
 from pydantic_ai.exceptions import ToolFailed
 
 from .. import adapter
@@ -40,11 +42,12 @@ class Call:
         return self.name == part.tool_name and same(self.args, arguments_of(part.args))
 
     def will_validate(self, args: Any) -> None:
-        self._unvalidated, self._validated = arguments_of(args), None
+        self._unvalidated, self._validated = args, None
 
     def has_validated(self, args: Any) -> None:
         # Only its text shows an edit inside an argument that validation has made a model of.
         self._validated = snapshot(args), repr(args)
+        self.tracked.uses(None, [value.get_secret_value() for value in args.values() if isinstance(value, SecretStr)])
 
     async def ask(self, by: Ruling | None = None) -> None:
         if not self.is_waiting:
@@ -52,11 +55,11 @@ class Call:
             await self.tracked.asked(self.confirmation_id, by=by, shown=self.args)
 
     async def run(self, args: dict[str, Any], tool: Callable[[], Awaitable[Any]]) -> Any:
-        """Validation coerces values and fills in defaults, which is no change to what was approved."""
-        handed = self._unvalidated if same(self._validated, (args, repr(args))) else None
+        """Validation is the tool's own, like its body. So its input is recorded, unless a hook changed its result."""
+        is_as_validated = self._unvalidated is not None and same(self._validated, (args, repr(args)))
         if self.declared:
             self.tracked.allowed_by(Ruling(None, "plugin", declared=self.declared))
-        execution = self.tracked.started(args, handed=handed)
+        execution = self.tracked.started(self._unvalidated if is_as_validated else args)
         try:
             await execution
         except CallPrevented as prevented:
@@ -74,7 +77,10 @@ class Call:
         return ruling.answer
 
     async def _raised(self, execution: adapter.Execution, ruling: Ruling, error: BaseException) -> None:
-        if isinstance(error, ApprovalRequired | CallDeferred):
+        if isinstance(error, ApprovalRequired) and _is_raised_by_toolset(error):
+            execution.ended("not_started")
+            await self.ask(Ruling(None, "plugin"))
+        elif isinstance(error, ApprovalRequired | CallDeferred):
             execution.ended("pending", goes_on=isinstance(error, CallDeferred))
             if isinstance(error, ApprovalRequired):
                 await self.ask(ruling)
@@ -87,3 +93,9 @@ class Call:
             if ruling.declared and (refusal := execution.declared(ruling)):
                 await refusal
             execution.ended("raised", error=ruling.answer)
+
+
+def _is_raised_by_toolset(error: BaseException) -> bool:
+    """Whether it comes from the toolset that `approval_required` gives, which asks before it calls the tool."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return frame.f_code is ApprovalRequiredToolset.call_tool.__code__

@@ -17,6 +17,7 @@ from pydantic_graph import End
 
 from .. import Ledger, LedgerOptions
 from ..adapter import ApproverOption, Sink, checked_approver
+from ._call import arguments_of
 from ._run import Run
 
 Context = RunContext[Any]
@@ -54,7 +55,6 @@ class _Outermost(AbstractCapability[Any]):
         others = [other.run for other in ctx.capabilities.values() if isinstance(other, _Outermost)]
         if any(other is not self.run and other.ledger.shares_a_sink_with(self.run.ledger) for other in others):
             raise ValueError("two `DecisionLedgerCapability`s of this run share a sink; give one all the sinks")
-        await self.run.tracked.opened()
         try:
             return await handler()
         finally:
@@ -104,16 +104,23 @@ class _Innermost(AbstractCapability[Any]):
         return response
 
     async def before_tool_validate(self, ctx: Context, *, call: Any, tool_def: Any, args: Any) -> Any:
-        self.run.current_call().will_validate(args)
+        self.run.current_call().will_validate(arguments_of(args))
         return args
 
     async def after_tool_validate(self, ctx: Context, *, call: Any, tool_def: Any, args: Any) -> Any:
         self.run.current_call().has_validated(args)
         return args
 
+    async def on_tool_validate_error(self, ctx: Context, *, call: Any, tool_def: Any, args: Any, error: Any) -> Any:
+        self.run.current_call().will_validate(None)  # Whatever it goes on with is a capability's own.
+        raise error
+
+    async def before_tool_execute(self, ctx: Context, *, call: Any, tool_def: Any, args: Any) -> Any:
+        self.run.current_call().steps_taken.add("passed")
+        return args
+
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        """Each toolset is wrapped beneath the application's own wrappers, which may edit a call or ask about it."""
-        return toolset.visit_and_replace(lambda innermost: _Gate(innermost, self.run))
+        return _Gate(toolset, self.run)
 
 
 @dataclass
@@ -121,4 +128,5 @@ class _Gate(WrapperToolset[Any]):
     run: Run
 
     async def call_tool(self, name: str, tool_args: dict[str, Any], ctx: Context, tool: Any) -> Any:
-        return await self.run.current_call().run(tool_args, lambda: self.wrapped.call_tool(name, tool_args, ctx, tool))
+        call = self.run.call_at_gate(ctx, name, tool_args)
+        return await call.run(tool_args, lambda: self.wrapped.call_tool(name, tool_args, ctx, tool))

@@ -108,7 +108,9 @@ class Run:
                     await call.tracked.stopped_by(ruling)
                 raise
             if not call.tracked.is_decided:
-                await call.tracked.stopped_by(ruling)
+                # Past the hooks, what answered is another capability's toolset, which may have tools of its own.
+                report = call.tracked.answered_or_run_by if "passed" in call.steps_taken else call.tracked.stopped_by
+                await report(ruling)
             return ruling.answer
 
     async def has_results(self, ctx: Context, parts: Sequence[Any]) -> None:
@@ -143,6 +145,19 @@ class Run:
 
     def current_call(self) -> Call:
         return self._current.get()
+
+    def call_at_gate(self, ctx: Context, name: str, args: Any) -> Call:
+        """Another capability's toolset may call a tool of its own accord, or another than was asked for."""
+        call = self._current.get(None)
+        if call is not None and name in call.name:  # A prefix is taken off the name on the way here.
+            return call
+        if call is not None and ctx.tool_call_approved:
+            call.tracked.changed_by(_SOME_CAPABILITY, tool=name)
+            return call
+        tracked = self.tracked.call(name, args, site=_place_of(ctx, None)[0])
+        if ctx.tool_call_approved:
+            tracked.is_handed(True)
+        return Call("", name, args, tracked, confirmation_id(str(ctx.conversation_id), str(ctx.tool_call_id), name))
 
     @contextlib.contextmanager
     def _following(self, ctx: Context, part: ToolCallPart, step: str) -> Iterator[Call]:

@@ -120,6 +120,8 @@ pub(super) struct History<T> {
     by_key: HashMap<String, Vec<Handle>>,
     /// By the request's id. A later request takes the place of an earlier one.
     requests: HashMap<String, Asked>,
+    /// By invocation and id. Each run of a workflow gives a node's request the same id.
+    requests_of_nodes: HashMap<(String, String), Asked>,
     pub steps: HashMap<String, Steps>,
     /// For each key, the invocation that last used it and how often. An id that ADK made up is not listed.
     uses: HashMap<String, (String, u32)>,
@@ -128,8 +130,8 @@ pub(super) struct History<T> {
 
 impl<T: Default> History<T> {
     pub fn new(session_id: String) -> Self {
-        let (calls, by_key, requests, steps, uses) = Default::default();
-        Self { session_id, calls, by_key, requests, steps, uses, clock: 0 }
+        let (calls, by_key, requests, requests_of_nodes, steps, uses) = Default::default();
+        Self { session_id, calls, by_key, requests, requests_of_nodes, steps, uses, clock: 0 }
     }
 
     pub fn call(&mut self, handle: Handle) -> &mut Known<T> {
@@ -242,6 +244,9 @@ impl<T: Default> History<T> {
             known.confirmation_id = Some(confirmation_id.clone());
         }
         let asked = Asked { call, wanted, confirmation_id };
+        if request.key().starts_with(NODE_PREFIX) {
+            self.requests_of_nodes.insert((place.invocation_id.into(), request.key().into()), asked.clone());
+        }
         self.requests.insert(request.key().into(), asked.clone());
         asked
     }
@@ -249,8 +254,11 @@ impl<T: Default> History<T> {
     /// Notes a response that a client sent. `time` is shared by those of one message, and begins as `None`.
     pub fn submit(&mut self, place: Place<'_>, response: Part<'_>, time: &mut Option<u64>) -> Submitted {
         let is_call = !response.is_adks_own() && self.by_key.contains_key(response.key());
-        let mut request =
-            self.requests.get(response.key()).filter(|_| !is_call || response.key().starts_with(NODE_PREFIX)).cloned();
+        let of_own_run = self.requests_of_nodes.get(&(place.invocation_id.into(), response.key().into()));
+        let mut request = of_own_run
+            .or(self.requests.get(response.key()))
+            .filter(|_| !is_call || response.key().starts_with(NODE_PREFIX))
+            .cloned();
         let place = Place { author: "", ..place };
         if request.is_none() && response.is_adks_own() {
             let confirmation_id =

@@ -2,6 +2,7 @@
 
 use decision_ledger::format::{Basis, Policy, Source};
 use decision_ledger_calls::{
+    enforcement::Prevention,
     reading::reads_as_error,
     tracker::{Call, Stop, policy},
 };
@@ -11,9 +12,10 @@ const AWAITS_APPROVAL: &str = "This tool call requires confirmation, please appr
 const REJECTED: &str = "This tool call is rejected.";
 pub(super) const UNKNOWN_TOOL: &str = "unknown_tool";
 
-/// Whether the result only says that the call waits for approval, or did not get it.
+/// Whether the result only says that the call waits for approval, did not get it, or was prevented by a remote agent's ledger.
 pub(super) fn is_about_approval(result: &Value) -> bool {
     [AWAITS_APPROVAL, REJECTED].iter().any(|words| result["error"] == *words)
+        || result["error"].as_str().is_some_and(Prevention::is_told_as)
 }
 
 /// Why ADK did not run the call, if the result is in ADK's own words. A tool could return the same, so `basis` is

@@ -98,6 +98,8 @@ fn prevented(tool: &str, entries: &[Entry], answer: Option<&Entry>) -> Option<St
     let detail = match prevention {
         Prevention::Violation(Violation::UsedAgain) => match find(Decision::ToolCall).and_then(|run| run.timestamp) {
             Some(time) => format!(" by the run at {}", moment(time)),
+            // Erasure may have taken the id that tied the two.
+            None if refusal.is_erased() => String::new(),
             None => "; no run on it is recorded, as when a worker stops between the claim and the tool".into(),
         },
         Prevention::Violation(Violation::Changed) => {

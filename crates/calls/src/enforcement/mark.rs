@@ -14,6 +14,8 @@ pub enum Event {
     Paused(String),
     /// The tool of the claim with this id was never started, or says that it did not act.
     Unused(String),
+    /// The run of the claim with this id was paused, and has now ended after all.
+    Finished(String),
 }
 
 /// One event in the life of an approval. It names nobody: it holds only words of the format, a time and hashes.
@@ -41,21 +43,25 @@ pub struct Mark {
     /// Any worker can compare this. It is left out where something is masked, or a secret could be guessed from it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub args_digest: Option<Hash>,
+    /// On a claim, that of the arguments as the tool coerced them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest_in_body: Option<Hash>,
     /// Workers with the same signing key can compare this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub args_hmac: Option<KeyedDigest>,
 }
 
 impl Mark {
-    /// The mark that says how this claim's run ended.
-    pub fn ended(&self, event: impl FnOnce(String) -> Event) -> Self {
+    /// A mark that says how this claim's run ended.
+    pub fn ended(&self, id: String, event: impl FnOnce(String) -> Event) -> Self {
         Self {
-            id: format!("{}-ended", self.id),
+            id,
             time: Timestamp::now(),
             event: event(self.id.clone()),
             call_id: None,
             tool: None,
             args_digest: None,
+            digest_in_body: None,
             args_hmac: None,
             ..self.clone()
         }

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use decision_ledger_format::{Decision, Entry, Kind, Status};
+use decision_ledger_format::{Decision, Entry, Hash, Kind, Status};
 
 use super::mark::{Event, Mark};
 use crate::{
@@ -37,7 +37,7 @@ impl<'a> MarkedCall<'a> {
                     unanswered = Some(marks.len());
                 }
                 Event::Answer => unanswered = None,
-                Event::Claim | Event::Paused(_) | Event::Unused(_) => {}
+                Event::Claim | Event::Paused(_) | Event::Unused(_) | Event::Finished(_) => {}
             }
             marks.push(mark);
         }
@@ -59,7 +59,11 @@ impl<'a> MarkedCall<'a> {
                 Event::Answer => Decision::ConfirmationResolved,
                 Event::Claim => Decision::ToolCall,
                 Event::Paused(claim) => {
-                    endings.insert(claim, Status::Pending);
+                    endings.entry(claim).or_insert(Status::Pending);
+                    continue;
+                }
+                Event::Finished(claim) => {
+                    endings.insert(claim, Status::Returned);
                     continue;
                 }
                 Event::Unused(claim) => {
@@ -135,6 +139,12 @@ impl Surroundings for MarkedCall<'_> {
     /// It has only what arguments are compared by.
     fn entry(&self, place: Place) -> Option<Entry> {
         let mark = self.marks.get(place.offset as usize)?;
+        // A mark has no arguments to take a digest of, so the one that the body's had stands in where it was shown.
+        let was_shown =
+            |digest: &Hash| self.marks.iter().any(|it| it.event != Event::Claim && it.args_digest == Some(*digest));
+        if let Some(digest) = mark.digest_in_body.filter(was_shown) {
+            return Some(Entry { args_digest: Some(digest), ..Entry::default() });
+        }
         let is_masked = mark.has_arguments() && mark.args_digest.is_none();
         Some(Entry {
             args_digest: mark.args_digest,

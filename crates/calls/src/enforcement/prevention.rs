@@ -48,6 +48,11 @@ impl Prevention {
         Self::ALL.into_iter().find(|prevention| policy.rule.as_deref() == Some(prevention.rule()))
     }
 
+    /// Whether a model was told this of a call that was prevented.
+    pub fn is_told_as(text: &str) -> bool {
+        Self::ALL.iter().any(|prevention| prevention.to_string() == text)
+    }
+
     /// A clause that follows "because". A model is told it, so it names no place and no value.
     pub fn reason(self) -> &'static str {
         match self {
@@ -81,6 +86,13 @@ impl Prevention {
 /// What the model is told in the place of a result.
 impl fmt::Display for Prevention {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "This call was not run, because {}.", self.reason())
+        if *self != Self::Violation(Violation::UsedAgain) {
+            return write!(f, "This call was not run, because {}.", self.reason());
+        }
+        // It may be the only result that the model ever sees of the call, and must not invite a second payment.
+        f.write_str(
+            "This call was not run again, because its approval was already spent by an earlier run, which may have \
+             taken effect. Find out whether it did before you repeat the call.",
+        )
     }
 }

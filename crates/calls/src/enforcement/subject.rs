@@ -4,7 +4,11 @@ use decision_ledger_format::{Entry, Hash, KeyedDigest, Source, Timestamp, line::
 use serde_json::json;
 
 use super::mark::{Event, Mark};
-use crate::{approval::request_of_uncited_run, arguments::are_masked, session::differ};
+use crate::{
+    approval::request_of_uncited_run,
+    arguments::{are_masked, digest_in_body},
+    session::differ,
+};
 
 /// The ids of an entry, taken before masking or cutting can change them.
 #[derive(Clone, Debug)]
@@ -63,6 +67,7 @@ impl Subject {
             call_id: self.call_id,
             tool: self.tool.as_deref().map(salted),
             args_digest: stored.args_digest.filter(|_| !are_masked(stored)).map(|digest| salted(&digest.to_string())),
+            digest_in_body: digest_in_body(stored).map(|digest| salted(&digest.to_string())),
             args_hmac: stored.args_hmac.as_ref().map(salted_hmac),
         }
     }

@@ -20,6 +20,16 @@ use crate::{
 /// Of each kind of thing that is remembered.
 const MAX_REMEMBERED: usize = 4096;
 
+/// What the end of a run means for its approval.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Ending {
+    /// The tool has acted, or may have.
+    Acted,
+    /// It stopped to ask for something.
+    Paused,
+    Unused,
+}
+
 pub(crate) struct Enforcer {
     store: Box<dyn ClaimStore>,
     timeout: Duration,
@@ -31,8 +41,8 @@ struct Memory {
     marks: LruCache<Hash, Vec<Mark>>,
     /// The steps for which this process has recorded a request.
     asked_steps: LruCache<Hash, ()>,
-    /// The claim of each attempt that is running, by its `attempt_id`.
-    running: LruCache<String, Mark>,
+    /// The claim of each attempt that is running, by its `attempt_id`, and whether it has paused.
+    running: LruCache<String, (Mark, bool)>,
     /// Marks that nothing waits for, and that the store does not have yet.
     unsent: Vec<Mark>,
     /// Rejections that the store could not take. Each goes before this process next uses its approval.
@@ -101,7 +111,7 @@ impl Enforcer {
         }
         let prevented = self.compete(&claim, limit, deadline).map_err(failed)?;
         prevented.map_or(Ok(()), Err)?;
-        lock(&self.memory).running.insert(run.attempt_id.clone().unwrap_or_default(), claim);
+        lock(&self.memory).running.insert(run.attempt_id.clone().unwrap_or_default(), (claim, false));
         Ok(true)
     }
 
@@ -121,7 +131,7 @@ impl Enforcer {
             check_time(deadline)?;
             let last = marks.last().expect("a run is let through only on a request");
             // The claim may have been made although its reply was lost. Then this gives the approval back.
-            let give_back = |_: &Error| lock(&self.memory).unsent.push(claim.ended(Event::Unused));
+            let give_back = |_: &Error| lock(&self.memory).unsent.push(claim.ended(random_id(), Event::Unused));
             marks = self.append(claim, Some(&last.id), deadline).inspect_err(give_back)?;
         }
         Ok(None)
@@ -134,11 +144,18 @@ impl Enforcer {
         }
     }
 
-    /// Notes how a run ended. With no `event`, its approval stays spent. It does not wait.
-    pub(crate) fn end(self: &Arc<Self>, attempt_id: &str, event: Option<fn(String) -> Event>) {
-        let claim = lock(&self.memory).running.remove(attempt_id);
-        if let Some((claim, event)) = claim.zip(event) {
-            self.send_later(claim.ended(event));
+    /// Notes how a run ended. It does not wait.
+    pub(crate) fn end(self: &Arc<Self>, attempt_id: &str, ending: Ending) {
+        let Some((claim, was_paused)) = lock(&self.memory).running.remove(attempt_id) else { return };
+        let event = match ending {
+            Ending::Unused => Event::Unused,
+            Ending::Paused => Event::Paused,
+            Ending::Acted if was_paused => Event::Finished,
+            Ending::Acted => return,
+        };
+        self.send_later(claim.ended(random_id(), event));
+        if ending == Ending::Paused {
+            lock(&self.memory).running.insert(attempt_id.into(), (claim, true));
         }
     }
 

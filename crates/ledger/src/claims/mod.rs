@@ -6,5 +6,5 @@ mod store;
 
 pub use decision_ledger_calls::enforcement::{Mark, Prevention};
 pub use directory::DirectoryClaims;
-pub(crate) use enforcer::Enforcer;
+pub(crate) use enforcer::{Ending, Enforcer};
 pub use store::{ClaimStore, Claims};

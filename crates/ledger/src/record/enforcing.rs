@@ -7,7 +7,7 @@ use decision_ledger_calls::enforcement::{Event, Prevention, Subject};
 use super::{Observed, OnFailure, Options};
 use crate::{
     Result,
-    claims::Enforcer,
+    claims::{Ending, Enforcer},
     format::{Decision, Entry, Kind, Resolution, Source, Status},
     random_id,
 };
@@ -116,17 +116,17 @@ impl Enforcing<'_> {
 
     /// Gives an approval back, if this entry shows that the run which claimed it has not acted.
     pub(super) fn follow_run(&self, entry: &Entry, observed: &Observed) {
-        let event: Option<fn(String) -> Event> = match (entry.kind, entry.decision, entry.status) {
-            (Kind::Outcome, _, Some(Status::Pending)) if !observed.goes_on => Some(Event::Paused),
-            (Kind::Outcome, _, Some(Status::NotStarted)) => Some(Event::Unused),
-            (Kind::Outcome, ..) => None,
+        let ending = match (entry.kind, entry.decision, entry.status) {
+            (Kind::Outcome, _, Some(Status::Pending)) if !observed.goes_on => Ending::Paused,
+            (Kind::Outcome, _, Some(Status::NotStarted)) => Ending::Unused,
+            (Kind::Outcome, ..) => Ending::Acted,
             (Kind::Decision, Some(Decision::ToolRefused), _) if source_of(entry) == Source::ToolContext => {
-                Some(Event::Unused)
+                Ending::Unused
             }
             _ => return,
         };
         if let Some(attempt_id) = &entry.attempt_id {
-            self.enforcer.end(attempt_id, event);
+            self.enforcer.end(attempt_id, ending);
         }
     }
 }

@@ -7,7 +7,6 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
-use decision_ledger_calls::enforcement::Event;
 use serde_json::Value;
 
 use super::{
@@ -22,7 +21,7 @@ use super::{
 };
 use crate::{
     Error, Result, Snapshot,
-    claims::{DirectoryClaims, Enforcer, Prevention},
+    claims::{DirectoryClaims, Ending, Enforcer, Prevention},
     error::cannot,
     format::{Decision, Entry, Kind, SignedCheckpoint, SigningKey, Status, Timestamp, digest, line::Unplaced},
     keys,
@@ -140,7 +139,7 @@ impl Recorder {
     /// Lets another run have the approval that this attempt claimed. Its tool must not start.
     pub fn give_back(&self, attempt_id: &str) {
         if let Some(enforcer) = self.process().enforcer.get() {
-            enforcer.end(attempt_id, Some(Event::Unused));
+            enforcer.end(attempt_id, Ending::Unused);
         }
     }
 
