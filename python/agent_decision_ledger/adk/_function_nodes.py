@@ -16,8 +16,13 @@ def install() -> None:
         return
     from google.adk.workflow import FunctionNode
 
-    if "require_confirmation" in FunctionNode.model_fields and not adk.wrap(FunctionNode, adk.RUN_NODE, _node_probe):
-        raise AttributeError(adk.RUN_NODE)
+    if "require_confirmation" not in FunctionNode.model_fields:
+        return
+    # A name that is gone must show here, and not in the middle of a run.
+    adk.node_answer_reader()
+    for method in (adk.BIND_NODE, adk.RUN_NODE):
+        getattr(FunctionNode, method)
+    adk.wrap(FunctionNode, adk.RUN_NODE, _node_probe)
 
 
 def _node_probe(original: Any) -> Any:
@@ -42,7 +47,7 @@ async def _followed(run: Run, node: Any, ctx: Any, node_input: Any, events: Any)
                 yield event
         except BaseException as error:
             if execution is not None:
-                _end_by(execution, error)
+                _end_by(execution, error, is_asking)
             raise
         if execution is not None:
             execution.ended("pending" if is_asking else "returned", result=output)
@@ -50,7 +55,9 @@ async def _followed(run: Run, node: Any, ctx: Any, node_input: Any, events: Any)
 
 async def _start(run: Run, node: Any, ctx: Any, node_input: Any) -> adapter.Execution | None:
     """ADK is about to bind the same arguments and to read the same answer. `None` if that is a rejection."""
-    args, answer = adk.node_arguments(node, ctx, node_input), adk.node_answer(ctx)
+    args = adk.node_arguments(node, ctx, node_input)
+    adk.node_answer_reader()(ctx)
+    answer = ctx.tool_confirmation
     names = ctx.node_path, ctx.branch, None, node.name, ctx.node_path
     call, _ = run.events.dispatch(names, args, run.site(run.root), False)
     if changer := run.answers_changed_by.get(adk.NODE_CONFIRMATION_PREFIX + ctx.node_path):
@@ -64,8 +71,8 @@ async def _start(run: Run, node: Any, ctx: Any, node_input: Any) -> adapter.Exec
     return execution
 
 
-def _end_by(execution: adapter.Execution, error: BaseException) -> None:
-    if type(error).__name__ == "NodeInterruptedError":
+def _end_by(execution: adapter.Execution, error: BaseException, is_asking: bool) -> None:
+    if type(error).__name__ == "NodeInterruptedError" or (is_asking and isinstance(error, GeneratorExit)):
         execution.ended("pending")
     elif isinstance(error, Exception):
         execution.ended("raised", error=describe(error))

@@ -25,6 +25,7 @@ INVOKE_FUNCTION = "_invoke_callable"
 RUN_GENERATOR = "_run_generator_as_node"
 RUN_AUTHENTICATED = "_run_async_impl"
 RUN_WITH_GOOGLE_CREDENTIAL = "_run_async_with_credential"
+BIND_NODE = "_bind_parameters"
 RUN_NODE = "_run_impl"
 ARMOR_SCREENINGS = ("_sanitize_user_prompt", "_sanitize_model_response")
 
@@ -96,7 +97,7 @@ def invocation_of(context: Any) -> Any:
 
 def node_arguments(node: Any, context: Any, node_input: Any) -> Any:
     """Those that a function node gets, in the form in which its approver is shown them."""
-    bound = node._bind_parameters(context, node_input)
+    bound = getattr(node, BIND_NODE)(context, node_input)
     return as_node_shows({name: value for name, value in bound.items() if value is not context})
 
 
@@ -105,12 +106,11 @@ def as_node_shows(arguments: dict[str, Any]) -> Any:
     return _PLAIN.dump_python(arguments, warnings=False)
 
 
-def node_answer(context: Any) -> Any:
-    """The `ToolConfirmation` of a node that was answered. It raises for a malformed one, as ADK is about to."""
+def node_answer_reader() -> Callable[[Any], bool]:
+    """The function that sets `tool_confirmation` on the context of a node that was answered."""
     from google.adk.workflow.utils._workflow_hitl_utils import apply_confirmation_resume
 
-    apply_confirmation_resume(context)
-    return context.tool_confirmation
+    return apply_confirmation_resume
 
 
 @functools.lru_cache(maxsize=1024)

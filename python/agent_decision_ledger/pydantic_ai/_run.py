@@ -149,7 +149,8 @@ class Run:
     def call_at_gate(self, ctx: Context, name: str, args: Any) -> Call:
         """Another capability's toolset may call a tool of its own accord, or another than was asked for."""
         call = self._current.get(None)
-        if call is not None and name in call.name:  # A prefix is taken off the name on the way here.
+        # A prefix is taken off the name on the way here.
+        if call is not None and (call.name == name or call.name.endswith(f"_{name}")):
             return call
         if call is not None and ctx.tool_call_approved:
             call.tracked.changed_by(_SOME_CAPABILITY, tool=name)
