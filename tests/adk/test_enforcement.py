@@ -107,7 +107,7 @@ async def test_a_tool_whose_body_cannot_be_seen_is_stopped_at_its_dispatch(w, di
         async def run_async(self, *, args, tool_context):
             if tool_context.tool_confirmation:
                 return w.pay(**args)
-            tool_context.request_confirmation()
+            tool_context.request_confirmation(hint="ok?")
             tool_context.actions.skip_summarization = True
             return {"status": "waiting"}
 
