@@ -6,8 +6,6 @@ INSTALL ?= $(VENV)/bin/python -m pip install --quiet
 # `release` for a build that is worth timing.
 PROFILE ?= dev
 TARGETS ?= --all-targets
-# Many tests wait for a server, so there is one worker more than there are cores.
-WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 LIBRARY := $(TARGET)/lib_native.$(if $(filter Darwin,$(shell uname)),dylib,so)
@@ -25,7 +23,7 @@ example: build $(VENV)/example.installed
 
 test: build $(VENV)/test.installed
 	cargo test --workspace --profile $(PROFILE) $(if $(MERKLE_CASES),-- --include-ignored)
-	$(VENV)/bin/python -m pytest --numprocesses=$(WORKERS) --dist=worksteal
+	$(VENV)/bin/python -m pytest --numprocesses=auto --dist=worksteal
 
 lint: $(VENV)/lint.installed
 	cargo fmt --check

@@ -1,6 +1,7 @@
 """A sink that loses what it once took gets it again, and `prune` never deletes the last copy."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -129,6 +130,8 @@ def test_what_the_sink_pruned_or_erased_itself_does_not_come_back(service, direc
 def test_a_loss_that_the_spool_cannot_mend_is_not_healthy(table, caplog):
     ledger = Ledger(table.url, spool_bytes=100_000)
     record(ledger, "pay", count=300)
+    # While the spool still has the first entries, it mends the loss.
+    eventually(lambda: not list(Path(os.environ["DECISION_LEDGER_SPOOL"]).rglob("000001.jsonl")))
     table.execute("DELETE FROM decision_ledger WHERE seq < 3")
     with pytest.raises(LedgerError, match="it has lost 3 entries"):
         for _ in range(100):
