@@ -118,13 +118,13 @@ pub fn headline(entry: &Entry) -> (&'static str, Tone, String) {
             ("ANSWERED", Tone::Plain, told(format!("in {} place {}", whose_place(entry), decider(entry))))
         }
         (Some(Decision::ToolCall), _) => ("CALLED", Tone::Plain, or_erased(authority(entry))),
-        (Some(Decision::ToolRefused), _) if source(entry) == Source::ToolContext => {
+        (Some(Decision::ToolRefused), _) if entry.policy_source() == Source::ToolContext => {
             ("REFUSED", Tone::Refused, format!("{}, which was entered and says that it did not act", decider(entry)))
         }
-        (Some(Decision::ToolRefused), _) if source(entry) == Source::Ledger => {
+        (Some(Decision::ToolRefused), _) if entry.policy_source() == Source::Ledger => {
             ("PREVENTED", Tone::Refused, format!("before running, {}", decider(entry)))
         }
-        (Some(Decision::ToolRefused), _) if source(entry) == Source::Confirmation => {
+        (Some(Decision::ToolRefused), _) if entry.policy_source() == Source::Confirmation => {
             let rule = entry.policy.as_ref().and_then(|policy| policy.rule.as_deref());
             let rule = rule.map(|rule| format!(" (rule {})", name(rule))).unwrap_or_default();
             ("REFUSED", Tone::Refused, format!("before running{inferred}, as it was not approved{rule}"))
@@ -137,14 +137,14 @@ pub fn headline(entry: &Entry) -> (&'static str, Tone, String) {
             ("SUBSTITUTED", Tone::Plain, told(format!("not run; answered {}", decider(entry))))
         }
         (Some(Decision::ConfirmationRequired), _)
-            if source(entry) == Source::Confirmation && entry.tool.is_none() && !entry.is_erased() =>
+            if entry.policy_source() == Source::Confirmation && entry.tool.is_none() && !entry.is_erased() =>
         {
             ("APPROVAL ASKED", Tone::Waiting, "or input, for no tool".into())
         }
-        (Some(Decision::ConfirmationRequired), _) if source(entry) == Source::Confirmation => {
+        (Some(Decision::ConfirmationRequired), _) if entry.policy_source() == Source::Confirmation => {
             ("APPROVAL ASKED", Tone::Waiting, "as the tool requires".into())
         }
-        (Some(Decision::ConfirmationRequired), _) if source(entry) == Source::ApprovalTool => {
+        (Some(Decision::ConfirmationRequired), _) if entry.policy_source() == Source::ApprovalTool => {
             ("APPROVAL ASKED", Tone::Waiting, "by this call".into())
         }
         (Some(Decision::ConfirmationRequired), _) => ("APPROVAL ASKED", Tone::Waiting, decider(entry)),
@@ -159,8 +159,9 @@ pub fn headline(entry: &Entry) -> (&'static str, Tone, String) {
             };
             // What a person wrote in the application's own form was only read as this resolution.
             let payload = entry.confirmation.as_ref().and_then(|confirmation| confirmation.response_payload.as_ref());
-            let payload =
-                payload.filter(|_| source(entry) == Source::ApprovalTool).map(|said| format!(": {}", brief(said)));
+            let payload = payload
+                .filter(|_| entry.policy_source() == Source::ApprovalTool)
+                .map(|said| format!(": {}", brief(said)));
             (label, tone, approver(entry) + &payload.unwrap_or_default())
         }
         (Some(Decision::ContentRefused), _) => {
@@ -266,10 +267,6 @@ fn link(entry: &Entry) -> (&'static str, Tone, String) {
 /// Why somebody erased, pruned or held, or nothing if they did not say.
 fn reason(entry: &Entry) -> String {
     entry.reason.as_deref().map(|reason| format!("for {}", value(&reason.into(), 200))).unwrap_or_default()
-}
-
-pub(crate) fn source(entry: &Entry) -> Source {
-    entry.policy.as_ref().map_or(Source::None, |policy| policy.source)
 }
 
 /// `by egress_guard (rule not declared)`.

@@ -176,6 +176,11 @@ impl Entry {
         Self { tool: Some(tool.into()), args: Some(args), ..Self::decided(decision) }
     }
 
+    /// Where the decision came from. An entry without a policy has `Source::None`.
+    pub fn policy_source(&self) -> Source {
+        self.policy.as_ref().map_or(Source::None, |policy| policy.source)
+    }
+
     /// The outcome that closes this call.
     pub fn outcome(&self, status: Status) -> Self {
         Self {

@@ -61,7 +61,7 @@ impl Subject {
             step: self.step.filter(|step| event == Event::Request && *step != approval),
             time: Timestamp::now(),
             event,
-            source: stored.policy.as_ref().map(|policy| policy.source).unwrap_or_default(),
+            source: stored.policy_source(),
             resolution: stored.resolution,
             needs_approval: stored.confirmation.as_ref().is_some_and(|confirmation| confirmation.required),
             call_id: self.call_id,

@@ -82,7 +82,7 @@ impl Enforcing<'_> {
         let says_so = is_required || entry.confirmation_id.is_some();
         is_run
             && *self.options.enforce_approvals.get(entry.tool.as_deref())
-            && source_of(entry) != Source::Grant
+            && entry.policy_source() != Source::Grant
             && (says_so || observed.is_resumed || self.enforcer.was_asked(entry))
     }
 
@@ -95,7 +95,7 @@ impl Enforcing<'_> {
         };
         // One that names no tool may turn out to be about any.
         let is_enforced = entry.tool.as_deref().is_none_or(|tool| *self.options.enforce_approvals.get(Some(tool)));
-        (is_enforced && source_of(entry) != Source::ApprovalTool).then_some(event)
+        (is_enforced && entry.policy_source() != Source::ApprovalTool).then_some(event)
     }
 
     /// Takes its ids from an entry that is about to be masked and cut.
@@ -120,7 +120,7 @@ impl Enforcing<'_> {
             (Kind::Outcome, _, Some(Status::Pending)) if !observed.goes_on => Ending::Paused,
             (Kind::Outcome, _, Some(Status::NotStarted)) => Ending::Unused,
             (Kind::Outcome, ..) => Ending::Acted,
-            (Kind::Decision, Some(Decision::ToolRefused), _) if source_of(entry) == Source::ToolContext => {
+            (Kind::Decision, Some(Decision::ToolRefused), _) if entry.policy_source() == Source::ToolContext => {
                 Ending::Unused
             }
             _ => return,
@@ -129,8 +129,4 @@ impl Enforcing<'_> {
             self.enforcer.end(attempt_id, ending);
         }
     }
-}
-
-fn source_of(entry: &Entry) -> Source {
-    entry.policy.as_ref().map(|policy| policy.source).unwrap_or_default()
 }
